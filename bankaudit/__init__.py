@@ -3,7 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from bankaudit.errors import BankauditError, DesignError, InputError, LimitError, OutputError
+from bankaudit.errors import (
+    BankauditError,
+    ClusterError,
+    DesignError,
+    InputError,
+    LimitError,
+    OutputError,
+)
 from bankaudit.version import __version__
 
 if TYPE_CHECKING:
@@ -56,6 +63,7 @@ _HOMES = {
 
 __all__ = [
     "BankauditError",
+    "ClusterError",
     "DesignError",
     "InputError",
     "LimitError",

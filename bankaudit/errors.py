@@ -19,3 +19,7 @@ class LimitError(BankauditError):
 
 class OutputError(BankauditError):
     """A result could not be written without harming what is there."""
+
+
+class ClusterError(BankauditError):
+    """A Dask cluster could not be reached, or could not do the work."""

@@ -10,13 +10,13 @@ from bankaudit.calibration.calibrate import calibrate as run_calibration
 from bankaudit.calibration.optimiser import MOST_ITERATIONS
 from bankaudit.calibration.plan import make_plan
 from bankaudit.calibration.settings import Settings
-from bankaudit.engine.workers import using_threads
+from bankaudit.engine.hosts import running_on
 from bankaudit.errors import InputError
 from bankaudit.files.banks.loadings import read_loadings
 from bankaudit.files.banks.options import BankOptions
 from bankaudit.files.banks.read import read_bank
 from bankaudit.files.logs.options import LogOptions
-from bankaudit.files.logs.read import read_log
+from bankaudit.files.logs.spread import open_log
 from bankaudit.model.bank import Bank
 from bankaudit.model.run import Calibration
 from bankaudit.model.wording import count, some
@@ -46,6 +46,7 @@ def calibrate(
     repair: bool = True,
     save_persons: bool = False,
     threads: int | None = None,
+    scheduler: Any = None,
     log_options: LogOptions | None = None,
     bank_options: BankOptions | None = None,
 ) -> Calibration:
@@ -76,6 +77,7 @@ def calibrate(
         repair: Whether to test that item selection is ignorable, and correct the fit if not.
         save_persons: Also write each attempt's ability and speed to persons.csv.
         threads: How many to use; the default is one per core. Results do not depend on it.
+        scheduler: A Dask scheduler's address, or a client, to run on. Results do not change.
 
     Returns:
         A `Calibration`: `.items` is the item table, `.summary` the figures, `.persons` the
@@ -110,8 +112,8 @@ def calibrate(
     if len(free) and fixed is None:
         raise InputError("--free names anchors to estimate afresh, so it needs --anchors.")
     columns = [name for name in (group, *settings.covariates, weight) if name is not None]
-    with using_threads(threads):
-        responses = read_log(log, log_options, columns)
+    with running_on(scheduler, threads):
+        responses = open_log(log, log_options, columns)
         if fixed is not None:
             fixed = _released(fixed, [free] if isinstance(free, str) else list(free))
         calibration = run_calibration(make_plan(responses, settings, pattern, fixed, first))

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bankaudit.engine.workers import using_threads
+from bankaudit.engine.hosts import running_on
 from bankaudit.files.banks.options import BankOptions
 from bankaudit.files.banks.read import BankSource, read_bank
 from bankaudit.files.logs.options import LogOptions
-from bankaudit.files.logs.read import read_log
+from bankaudit.files.logs.spread import open_log
 from bankaudit.files.outputs import check_file, write_table
 from bankaudit.model.arrays import Floats
-from bankaudit.model.responses import Responses
+from bankaudit.model.log import Log
 from bankaudit.scoring.scores import Scores, score_attempts
 from bankaudit.scoring.settings import PerTrait, Settings
 
@@ -38,6 +38,7 @@ def score(
     log_options: LogOptions | None = None,
     bank_options: BankOptions | None = None,
     threads: int | None = None,
+    scheduler: Any = None,
 ) -> pd.DataFrame:
     """Score every attempt in a log. An attempt scores the same alone as in a batch.
 
@@ -55,6 +56,7 @@ def score(
             variable that they will be analysed by.
         include_pretest: Whether responses marked as pretest count.
         speed: Whether to add each attempt's speed, when the bank and the log have times.
+        scheduler: A Dask scheduler's address, or a client, to run on. Results do not change.
 
     Returns:
         A row per attempt: `person`, `theta`, `se` (`theta1`, `se1`, ... for several traits), `n`,
@@ -72,7 +74,9 @@ def score(
         speed,
         covariates,
     )
-    scores = score_and_save(log, bank, settings, output, log_options, bank_options, threads)
+    scores = score_and_save(
+        log, bank, settings, output, log_options, bank_options, threads, scheduler
+    )
     for note in scores.left_out:
         warnings.warn(note, stacklevel=2)
     scores.table.attrs["notes"] = scores.notes
@@ -87,12 +91,13 @@ def score_and_save(
     log_options: LogOptions | None,
     bank_options: BankOptions | None,
     threads: int | None,
+    scheduler: Any,
 ) -> Scores:
     if output is not None:
         check_file(output)
-    with using_threads(threads):
+    with running_on(scheduler, threads):
         banked = read_bank(bank, bank_options)
-        responses = read_log(log, log_options, settings.covariates)
+        responses = open_log(log, log_options, settings.covariates)
         scores = score_attempts(responses, banked, settings, _terms(responses, settings.covariates))
     if output is not None:
         write_table(scores.table, output)
@@ -100,7 +105,7 @@ def score_and_save(
     return replace(scores, notes=scores.notes + on_inputs)
 
 
-def _terms(responses: Responses, covariates: Sequence[str]) -> Floats | None:
+def _terms(responses: Log, covariates: Sequence[str]) -> Floats | None:
     if not covariates:
         return None
     from bankaudit.calibration.people import covariate_columns

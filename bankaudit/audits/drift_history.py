@@ -81,19 +81,19 @@ class _Follower:
         logits_per_b = np.copysign(
             self.comparison.baseline.logits_per_b, self.comparison.baseline.discrimination
         )
-        values = np.empty((self.calendar.log.n_responses, 2 + len(monitor.SHIFTS)), np.float32)
 
-        def work(posterior: Posterior) -> tuple[()]:
-            terms, out = Terms(posterior, banked), values[posterior.block.responses]
+        def work(posterior: Posterior) -> tuple[Floats]:
+            terms = Terms(posterior, banked)
+            out = np.empty((len(posterior.rows), 2 + len(monitor.SHIFTS)), np.float32)
             out[:, 0], out[:, 1] = terms.scores(False)[:, -1], np.minimum(terms.chance, 1 - 1e-7)
             for k, b in enumerate(monitor.SHIFTS):
                 moved = banked.copy()
                 moved[:, -2] -= b * logits_per_b
                 ratio = Terms(posterior, moved).likelihood_ratio / terms.likelihood_ratio
                 out[:, 2 + k] = np.log(ratio)
-            return ()
+            return (out,)
 
-        fitted.sample.total(work, fitted.parameters, fitted.cohort)
+        (values,) = fitted.sample.joined(work, fitted.parameters, fitted.cohort)
         return values
 
     def _terms(self, rows: Ints) -> tuple[Floats, ...]:

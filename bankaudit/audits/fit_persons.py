@@ -21,8 +21,8 @@ _IN_THE_TAIL = 1.5  # SDs; nearer in, the normal curve will do
 def person_fit(fitted: Fitted) -> pd.DataFrame:
     """Per attempt: `lz` (negative is misfit), `late_z` (negative: worse in the second half),
     and the `p` of the two together. NaN for a very short test."""
-    parts = fitted.sample.map(_block, fitted.parameters, fitted.cohort)
-    return pd.DataFrame(np.vstack(list(parts)), columns=["lz", "late_z", "p"])
+    (rows,) = fitted.sample.joined(lambda p: (_block(p),), fitted.parameters, fitted.cohort)
+    return pd.DataFrame(rows, columns=["lz", "late_z", "p"])
 
 
 def _block(posterior: Posterior) -> Floats:

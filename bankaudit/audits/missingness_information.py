@@ -73,10 +73,9 @@ def _efficiencies(reference: Reference) -> pd.DataFrame:
     sample.settle(parameters, reference.cohort)
 
     def work(posterior: Posterior) -> tuple[Floats, Floats, Floats]:
-        return posterior.score_squares(posterior.scores()), *posterior.moments
+        return posterior.score_squares(posterior.scores())[None], *posterior.moments
 
-    squares, means, covs = zip(*sample.map(work, parameters, reference.cohort), strict=True)
-    mean, cov, n = np.concatenate(means), np.concatenate(covs), plan.counts[0]
+    (squares, mean, cov), n = sample.joined(work, parameters, reference.cohort), plan.counts[0]
     # Evenly spaced in rank, a few attempts stand for the whole population.
     ranks = ((np.arange(_SEEDED_ATTEMPTS) + 0.5) * len(mean) / _SEEDED_ATTEMPTS).astype(int)
     picked = np.argsort(mean.sum(axis=1))[ranks]

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy.special import ndtr
 
-from bankaudit.engine.sample import add_up
+from bankaudit.engine.parts import add_up
 from bankaudit.engine.workers import in_order
 from bankaudit.model.arrays import Bools, Floats, Ints
 from bankaudit.model.responses import Responses

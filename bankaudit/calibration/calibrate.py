@@ -47,7 +47,7 @@ def calibrate(plan: Plan) -> Calibration:
         return _finish(plan, _times_alone(plan, people))
     check_design(plan, people)
     draft = _responses(plan, people)
-    if plan.responses.seconds is not None and plan.settings.times:
+    if plan.responses.has("seconds") and plan.settings.times:
         with progress.task("Fitting times"):
             fit = fit_times(plan, draft.people, draft.abilities)
         if fit is None:
@@ -118,7 +118,7 @@ def _responses(plan: Plan, people: People) -> _Draft:
 
 def _times_alone(plan: Plan, people: People) -> _Draft:
     responses = plan.responses
-    if responses.seconds is None:
+    if not responses.has("seconds"):
         raise DesignError("--model lognormal needs times. Add a time column, or --timing-log.")
     with progress.task("Fitting times"):
         fit = fit_times(plan, people, None)

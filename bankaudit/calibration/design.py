@@ -7,9 +7,11 @@ import numpy as np
 from bankaudit.calibration.people import People
 from bankaudit.calibration.plan import Plan
 from bankaudit.engine.compiled import kernel
+from bankaudit.engine.logs import parts_of
 from bankaudit.engine.workers import thread_count
 from bankaudit.errors import DesignError, LimitError
 from bankaudit.model.arrays import Bools, Ints
+from bankaudit.model.log import Log
 from bankaudit.model.responses import Responses
 from bankaudit.model.wording import count, some
 
@@ -21,7 +23,7 @@ def memory_needed(plan: Plan) -> float:
     per_thread = 200e6  # tables, and at most this much of the information matrix
     per_item = 8 * 500 * width  # the optimiser's history, and the probes for standard errors
     held = (
-        12 * responses.n_responses
+        12 * responses.n_responses * isinstance(responses, Responses)  # else on the workers
         + per_attempt * responses.n_attempts
         + per_item * responses.n_items
     )
@@ -80,7 +82,7 @@ def check_connected(
 ) -> None:
     """Attempts join the items in `links`; anchors are joined by their bank."""
     responses, shared = plan.responses, plan.settings.same_population
-    part = _parts(responses, links, anchors, people.group if shared else None)
+    part = _components(responses, links, anchors, people.group if shared else None)
     labels = np.unique(part[estimated | anchors])
     if len(labels) < 2:
         return
@@ -100,17 +102,22 @@ def check_connected(
     )
 
 
-def _parts(responses: Responses, links: Bools, anchors: Bools, group: Ints | None) -> Ints:
-    extra = 0 if group is None else int(group.max()) + 1
-    parent = np.arange(responses.n_items + extra)
-    parent[: responses.n_items][anchors] = np.argmax(anchors)
-    first = (
-        np.full(responses.n_attempts, -1)
-        if group is None
-        else responses.n_items + group.astype(int)
-    )
-    _join(parent, responses.starts, responses.item, links, first)
-    return parent[: responses.n_items]
+def _components(log: Log, links: Bools, anchors: Bools, group: Ints | None) -> Ints:
+    """A label per item. Groups, if given, join their attempts as an item would."""
+    size = log.n_items + (0 if group is None else int(group.max()) + 1)
+
+    def within(part: Responses, group: Ints | None) -> Ints:
+        parent, first = np.arange(size), np.full(part.n_attempts, -1)
+        if group is not None:
+            first[:] = part.n_items + group
+        _join(parent, part.starts, part.item, links, first)
+        return parent
+
+    parent, nodes = np.arange(size), np.arange(size + 1)
+    parent[: log.n_items][anchors] = np.argmax(anchors)
+    for roots in parts_of(log).map(within, group):
+        _join(parent, nodes, nodes[:-1].astype(np.int32), np.ones(size, bool), roots)
+    return parent[: log.n_items]
 
 
 @kernel

@@ -151,7 +151,7 @@ class Fitter:
         objective, base, level = estimate.objective, sample.level, sample.level
         change, shift, loglik = None, None, estimate.loglik
         while estimate.converged and sample.use_level(level + 1):
-            if level > base and sample.rule.size * len(sample.codes) > _MOST_CELLS:
+            if level > base and sample.rule.size * sample.n_responses > _MOST_CELLS:
                 break
             level += 1
             finer = objective.at(estimate.point.vector)

@@ -17,7 +17,9 @@ from bankaudit.calibration.people import People
 from bankaudit.calibration.plan import Plan
 from bankaudit.calibration.routes import Routes, trace_routes
 from bankaudit.calibration.settings import Settings
+from bankaudit.engine.logs import parts_of
 from bankaudit.model.arrays import Bools, Floats, Ints
+from bankaudit.model.log import Log
 from bankaudit.model.responses import Responses
 
 LEVEL = 0.001
@@ -58,14 +60,14 @@ class Verdict:
 
 
 def judge_selection(
-    responses: Responses, people: People, level: float = LEVEL, routes: Routes | None = None
+    responses: Log, people: People, level: float = LEVEL, routes: Routes | None = None
 ) -> Verdict:
     """A model-free screen, then a likelihood ratio. Both must reject at `level`, unless the
     screen is overwhelming and the fits behind the ratio fail."""
     n = responses.n_attempts
     if (responses.lengths == responses.n_items).all():
         return Verdict(IGNORABLE, "Every attempt holds every item, so nothing was selected.", n=n)
-    if responses.position is None:
+    if not responses.has("position"):
         reason = "The log has no position column, so the order of items is unknown."
         return Verdict(UNTESTED, reason, n=n)
     if np.count_nonzero(responses.lengths >= _SHORTEST) < _FEWEST_ATTEMPTS:
@@ -119,7 +121,10 @@ def fork_clues(routes: Routes, people: People, among: Bools | bool = True) -> di
     """By step: the item's location, less all that the history and the model's columns foretell."""
     size = routes.responses.n_attempts
     history, clues = np.zeros(size, np.int64), {}
-    unbroken = _before_first_skip(routes.responses) * among
+    unbroken = routes.responses.lengths
+    if routes.responses.has("skips") and routes.responses.has("position"):
+        (unbroken,) = parts_of(routes.responses).joined(_before_first_skip)
+    unbroken = unbroken * among
     for index in range(min(int(routes.responses.lengths.max()) - 1, _MOST_STEPS)):
         step = routes.step(index)
         present = step.present & (index < unbroken)
@@ -134,26 +139,30 @@ def fork_clues(routes: Routes, people: People, among: Bools | bool = True) -> di
     return clues
 
 
-def _is_one_form(responses: Responses) -> bool:
+def _is_one_form(responses: Log) -> bool:
     """Each position has one item, so whatever is absent was the examinee's doing."""
-    assert responses.position is not None
     stride = max(1, responses.n_responses // 20_000) | 1
-    pairs = responses.position[::stride].astype(np.int64), responses.item[::stride]
-    return len(pd.unique(pairs[0] * responses.n_items + pairs[1])) == len(pd.unique(pairs[0]))
+
+    def seen(part: Responses) -> tuple[Ints]:
+        assert part.position is not None
+        return (part.position[::stride] * np.int64(part.n_items) + part.item[::stride],)
+
+    pairs = pd.unique(parts_of(responses).joined(seen)[0])
+    return len(pairs) == len(pd.unique(pairs // responses.n_items))
 
 
-def _before_first_skip(responses: Responses) -> Ints:
+def _before_first_skip(part: Responses) -> tuple[Ints]:
     """How many responses precede an attempt's first unscored skip, which the examinee chose."""
-    if responses.skips is None or responses.position is None:
-        return responses.lengths
-    skips = responses.skips[~responses.skips["scored"]]
-    first = np.full(responses.n_attempts, np.iinfo(np.int32).max)
+    if part.skips is None or part.position is None:
+        return (part.lengths,)
+    skips = part.skips[~part.skips["scored"]]
+    first = np.full(part.n_attempts, np.iinfo(np.int32).max)
     np.minimum.at(first, skips["attempt"].to_numpy(), skips["position"].to_numpy())
-    before = responses.position < np.repeat(first, responses.lengths)
-    return np.add.reduceat(before, responses.starts[:-1], dtype=np.int64)
+    before = part.position < np.repeat(first, part.lengths)
+    return (np.add.reduceat(before, part.starts[:-1], dtype=np.int64),)
 
 
-def could_be_adaptive(responses: Responses) -> bool:
+def could_be_adaptive(responses: Log) -> bool:
     """Enough responses to tell, and each attempt leaves out a good part of the items."""
     used = int(np.count_nonzero(responses.item_counts()[0]))
     enough = responses.n_responses >= max(_FEWEST_PER_ITEM * used, 10 * _FEWEST_ATTEMPTS)
@@ -174,7 +183,7 @@ def collapses(routes: Routes, people: People) -> bool:
     return mostly_flat(slopes * np.sign(slopes @ n), n)
 
 
-def thinned(responses: Responses, people: People, most: int = _MOST_ATTEMPTS) -> Bools:
+def thinned(responses: Log, people: People, most: int = _MOST_ATTEMPTS) -> Bools:
     """About `most` attempts, or as many as give each item 60 responses, from every group."""
     most = max(most, 60 * responses.n_items * responses.n_attempts // responses.n_responses)
     keep = np.random.default_rng(0).random(responses.n_attempts) < most / responses.n_attempts
@@ -182,9 +191,7 @@ def thinned(responses: Responses, people: People, most: int = _MOST_ATTEMPTS) ->
     return keep
 
 
-def _rough_fit(
-    settings: Settings, responses: Responses, people: People, routes: Routes
-) -> Estimate:
+def _rough_fit(settings: Settings, responses: Log, people: People, routes: Routes) -> Estimate:
     pattern = np.ones((responses.n_items, 1), bool)
     plan = Plan(settings, responses, pattern, (), None, None)
     fitter = Fitter.of(plan, People(people.group, people.covariates, np.ones(len(people.group))))
@@ -214,8 +221,13 @@ def _chi2_tail(statistic: float, degrees: int) -> float:
     return erfc(sqrt(statistic / 2)) if degrees == 1 else exp(-statistic / 2)
 
 
-def position_gaps(responses: Responses) -> tuple[float, float]:
+def position_gaps(responses: Log) -> tuple[float, float]:
     """The share of attempts that start late, and the share of later positions that are missing."""
+    late, held, span = parts_of(responses).total(_spans)
+    return float(late / responses.n_attempts), float(1 - held / span)
+
+
+def _spans(responses: Responses) -> tuple[int, int, int]:
     assert responses.position is not None
     first = responses.position[responses.starts[:-1]].astype(np.int64)
     last = responses.position[responses.starts[1:] - 1].astype(np.int64)
@@ -228,13 +240,12 @@ def position_gaps(responses: Responses) -> tuple[float, float]:
         )
         inside = (position > first[attempt]) & (position < last[attempt])
         held += np.bincount(attempt[inside], minlength=len(held))
-    span = np.maximum(last - first + 1, held)
-    return float((first > 1).mean()), float(1 - held.sum() / span.sum())
+    return int((first > 1).sum()), int(held.sum()), int(np.maximum(last - first + 1, held).sum())
 
 
-def likely_cause(responses: Responses) -> str:
+def likely_cause(responses: Log) -> str:
     """A sentence, for a log whose selection is not ignorable."""
-    late, missing = (0, 0) if responses.position is None else position_gaps(responses)
+    late, missing = position_gaps(responses) if responses.has("position") else (0, 0)
     if missing > NOTABLE_GAPS:
         return (
             "The likely cause is that responses which steered the test, such as another trait's, "

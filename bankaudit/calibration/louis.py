@@ -4,11 +4,12 @@ import numpy as np
 
 from bankaudit.calibration.climber import Point
 from bankaudit.calibration.objective import Objective
+from bankaudit.engine.blocks import Block
 from bankaudit.engine.compiled import kernel
 from bankaudit.engine.lanes import WIDTH, aligned, load, padded, store
-from bankaudit.engine.posterior import Block, Posterior
-from bankaudit.engine.sample import Sample, add_up
-from bankaudit.engine.workers import in_order
+from bankaudit.engine.parts import add_up
+from bankaudit.engine.posterior import Posterior
+from bankaudit.engine.sample import Sample
 from bankaudit.model.arrays import Bools, Floats, Ints
 
 _MOST_BYTES = 100e6
@@ -19,8 +20,8 @@ _MOST_PAIRS = 2.5e8
 
 def affordable(sample: Sample, wanted: Bools) -> bool:
     width = int(wanted.sum(axis=1).max())
-    pairs = float((np.diff(sample.starts).astype(float) ** 2).sum()) / 2
-    if pairs > max(_FEW_PAIRS, 25 * len(sample.codes)):
+    pairs = float((sample.lengths.astype(float) ** 2).sum()) / 2
+    if pairs > max(_FEW_PAIRS, 25 * sample.n_responses):
         return False  # long tests share little error, so the search for it is quick and close
     memory = 8 * sample.n_items**2 * padded(width**2)
     return memory <= _MOST_BYTES and wanted.sum() <= _MOST_PARAMETERS and pairs <= _MOST_PAIRS
@@ -38,31 +39,28 @@ def observed_information(
     parameters, cohort = objective.unpack(point.vector)
     items, width = sample.n_items, int(wanted.sum(axis=1).max())
     columns = np.ascontiguousarray(np.argsort(~wanted, axis=1, kind="stable")[:, :width])
-    short = len(sample.codes) < 12 * sample.n_attempts
+    short, guessing = sample.n_responses < 12 * sample.n_attempts, layout.guessing
     degree = 2 if sample.traits > 1 else 5 if short else 3
+    size = min(150_000, 3_000_000 // sample.rule.size) if sample.traits == 1 else None
+    each = sample.under(parameters, cohort, size)
 
-    def add_share(blocks: list[Block]) -> tuple[Floats, ...]:
+    def add_half(parts: tuple[Block, ...]) -> tuple[Floats, ...]:
         pairs = aligned(items * items, padded(width**2))
         pairs[:] = 0
 
         def work(posterior: Posterior) -> tuple[Floats, Floats]:
             bend = posterior.item_sums(posterior.tables.curvature, order=2)
-            block, components = (
-                posterior.block,
-                posterior.score_components(degree, layout.guessing, 1e-7),
-            )
+            block, components = posterior.block, posterior.score_components(degree, guessing, 1e-7)
             _add_pairs(components, columns, block.codes, block.starts, block.weight, pairs)
             return posterior.score_squares(components[:, 0]), bend
 
-        return pairs, *add_up(work(p) for p in sample.posteriors(parameters, cohort, blocks))
+        blocks = (block for part in parts for block in part.cut(each.size))
+        return pairs, *add_up(work(each.posterior(block)) for block in blocks)
 
-    blocks = (
-        sample.cut(min(150_000, 3_000_000 // sample.rule.size))
-        if sample.traits == 1
-        else sample.blocks
-    )
-    shares = [blocks[first::2] for first in range(min(2, len(blocks)))]
-    pairs, squares, bend = add_up(in_order(add_share, shares))
+    # Each task fills a large matrix of its own, so there are only two.
+    plan = [[(k, None) for k in range(len(sample.parts))][first::2] for first in (0, 1)]
+    halves = sample.parts.regrouped(lambda part, _: part, lambda *x: x, list(filter(None, plan)))
+    pairs, squares, bend = halves.total(add_half)
     own = objective.assemble(point, squares, bend)[1]
     item, place = np.nonzero(np.take_along_axis(wanted, columns, axis=1))
     pairs = pairs[:, : width**2].reshape(items, items, width, width).transpose(0, 2, 1, 3)

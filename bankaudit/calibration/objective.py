@@ -9,8 +9,9 @@ from bankaudit.calibration.cohorts import CohortModel
 from bankaudit.calibration.layout import Layout
 from bankaudit.calibration.links import ROOT_ODDS
 from bankaudit.calibration.priors import Bounds, Evidence, Prior, Terms
+from bankaudit.engine.parts import add_up
 from bankaudit.engine.posterior import Posterior
-from bankaudit.engine.sample import Sample, add_up
+from bankaudit.engine.sample import Sample
 from bankaudit.model.arrays import Floats
 from bankaudit.model.cohort import Cohort
 
@@ -50,9 +51,10 @@ class Objective:
         """One pass over the log."""
         layout, cohorts, rest = self.layout, self.cohorts, vector[self.layout.size :]
         parameters, cohort = self.unpack(vector)
+        guessing, any_free = layout.guessing, layout.size > 0
 
         def work(posterior: Posterior) -> tuple[float, Floats, Floats]:
-            gradient = posterior.gradient(layout.guessing) if layout.size else np.zeros(1)
+            gradient = posterior.gradient(guessing) if any_free else np.zeros(1)
             return posterior.loglik, gradient, cohorts.statistics(posterior)
 
         loglik, by_item, statistics = self.sample.total(work, parameters, cohort)
@@ -116,9 +118,10 @@ class Objective:
         if not layout.size:
             nothing = np.zeros((len(parameters), layout.width, layout.width))
             return nothing, nothing
+        guessing = layout.guessing
 
         def work(posterior: Posterior) -> tuple[Floats, Floats]:
-            squares = posterior.score_squares(posterior.scores(layout.guessing, floor))
+            squares = posterior.score_squares(posterior.scores(guessing, floor))
             return squares, posterior.item_sums(posterior.tables.curvature, order=2)
 
         return self.assemble(point, *self.sample.total(work, parameters, cohort))

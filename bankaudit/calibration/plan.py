@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 
 from bankaudit.calibration.settings import Settings
+from bankaudit.engine.logs import parts_of
+from bankaudit.engine.parts import Sums
 from bankaudit.errors import DesignError, InputError
 from bankaudit.model.arrays import Bools, Floats, Ints
 from bankaudit.model.bank import Bank
+from bankaudit.model.log import Log
 from bankaudit.model.responses import Responses
 from bankaudit.model.wording import count, some
 
@@ -19,7 +22,7 @@ class Plan:
     """Every array has a row for each of `responses.items`."""
 
     settings: Settings
-    responses: Responses
+    responses: Log
     pattern: Bools
     """Which traits each item measures."""
     traits: tuple[str, ...]
@@ -84,10 +87,12 @@ class Plan:
         """Per item, how much person weights inflate the variance that the information implies."""
         if self.settings.weight is None:
             return np.ones(len(self.pattern))
-        each = np.repeat(weight, self.responses.lengths)
-        first, second = (
-            np.bincount(self.responses.item, x, len(self.pattern)) for x in (each, each**2)
-        )
+
+        def sums(part: Responses, weight: Floats) -> Sums:
+            each = np.repeat(weight, part.lengths)
+            return tuple(np.bincount(part.item, x, part.n_items) for x in (each, each**2))
+
+        first, second = parts_of(self.responses).total(sums, weight)
         return np.divide(second, first, out=np.ones(len(first)), where=first > 0)
 
     def known_values(self) -> Floats:
@@ -104,7 +109,7 @@ class Plan:
 
 
 def make_plan(
-    responses: Responses,
+    responses: Log,
     settings: Settings,
     loadings: pd.DataFrame | None,
     anchors: Bank | None,
@@ -159,7 +164,7 @@ def aligned_bank(bank: Bank, items: pd.Index) -> Bank:
 
 
 def _pattern(
-    responses: Responses, loadings: pd.DataFrame | None, bank: Bank | None
+    responses: Log, loadings: pd.DataFrame | None, bank: Bank | None
 ) -> tuple[Bools, tuple[str, ...]]:
     items = responses.items
     if loadings is not None:

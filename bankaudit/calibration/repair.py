@@ -28,7 +28,7 @@ from bankaudit.calibration.routes import trace_routes
 from bankaudit.model.arrays import Floats
 from bankaudit.model.bank import Bank
 from bankaudit.model.cohort import Cohort
-from bankaudit.model.responses import Responses
+from bankaudit.model.log import Log
 
 COVARIATE = "route through the bank"
 _FOLDED_SHARE = 0.05
@@ -72,7 +72,7 @@ def _carried(start: Start, before: Fitter, after: Fitter) -> Start:
     return parameters, replace(cohort, effects=np.linalg.lstsq(after.people.covariates, means)[0])
 
 
-def outcome(verdict: Verdict, responses: Responses, bank: Bank) -> dict[str, Any]:
+def outcome(verdict: Verdict, responses: Log, bank: Bank) -> dict[str, Any]:
     """The verdict for the summary, with whether the repair held, and the sentences to print."""
     if verdict.verdict != NOT_IGNORABLE:
         # Without positions, or past the first forks, only the fit itself can give selection away.

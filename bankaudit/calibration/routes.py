@@ -1,5 +1,6 @@
 """Where each attempt's items lie on the scale, read from the design alone, without any model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -7,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bankaudit.engine.compiled import kernel
+from bankaudit.engine.logs import parts_of
 from bankaudit.model.arrays import Bools, Floats, Ints
+from bankaudit.model.log import Log
 from bankaudit.model.responses import Responses
 
 _SWEEPS = 20
@@ -27,7 +30,7 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Routes:
-    responses: Responses
+    responses: Log
     location: Floats
     """Per item: where its takers' other items lie. The unit is about an SD."""
     takers: Floats
@@ -36,68 +39,98 @@ class Routes:
     adaptive: bool
     """Whether right answers lead one way along the scale. If so, that way is up."""
     seed: Floats
-    """The first placing of the items, from one attempt in `stride`."""
-    stride: int
+    """The first placing of the items, from the `sampled` attempts."""
+    sampled: Bools
 
     def held_out(self) -> tuple["Routes", Bools]:
         """Locations from a sample alone, and the other attempts, which had no say in them."""
-        location = _placed(self.responses, self.seed, self.stride)[0]
-        blind = replace(self, location=location, takers=np.full(len(location), np.inf))
-        return blind, ~_is_sampled(np.arange(self.responses.n_attempts), self.stride)
+        location = _placed(_Some(self.responses, self.sampled), self.seed)[0]
+        return replace(
+            self, location=location, takers=np.full(len(location), np.inf)
+        ), ~self.sampled
 
     def step(self, index: int) -> Step:
-        log = self.responses
-        present = index < log.lengths
-        rows = np.minimum(log.starts[:-1] + index, log.n_responses - 1)
-        item = log.item[rows]
-        location = self.location[item]
+        def logged(part: Responses) -> tuple[Ints, Ints]:
+            rows = np.minimum(part.starts[:-1] + index, part.n_responses - 1)
+            return part.item[rows], part.score[rows]
+
+        item, score = parts_of(self.responses).joined(logged)
+        present, location = index < self.responses.lengths, self.location[item]
         location = location + (location - self.own) / np.maximum(self.takers[item] - 1, 1)
-        return Step(present, item, log.score[rows], location * present)
+        return Step(present, item, score, location * present)
 
     def along(self, ability: Floats) -> "Routes":
         """With each item placed at the mean of its takers' `ability`, such as one trait's."""
-        log = self.responses
-        sums = np.bincount(log.item, np.repeat(ability, log.lengths), log.n_items)
+        (sums,) = parts_of(self.responses).total(
+            lambda part, own: (np.bincount(part.item, own.repeat(part.lengths), part.n_items),),
+            ability,
+        )
         return replace(self, location=sums / np.maximum(self.takers, 1), own=ability)
 
     @cached_property
     def late(self) -> Floats:
         """The mean location of each attempt's second half."""
-        return _late_means(self.responses.starts, self.responses.item, self.location)
+        return _attempt_means(self.responses, self.location, 0.5)
 
 
-def trace_routes(responses: Responses) -> Routes:
+class _Some:
+    """The marked attempts of a log, for kernels that sum over them."""
+
+    def __init__(self, log: Log, marked: Bools) -> None:
+        self.n_items, self._parts = log.n_items, parts_of(log)
+        self._chosen = self._parts.kept(lambda _, own: np.flatnonzero(own), marked)
+
+    def total(self, sums: Callable[..., tuple[Any, ...]], *given: Any) -> tuple[Any, ...]:
+        return self._parts.total(
+            lambda part, chosen: sums(part.starts, part.item, part.score, chosen, *given),
+            self._chosen,
+        )
+
+
+def trace_routes(log: Log) -> Routes:
     """Place the items by where right answers lead or, failing that, by which go together."""
     # Some attempts are always held out, to judge the locations that the others give.
-    stride = max(2, responses.n_responses // max(_SWEPT_RESPONSES, 100 * responses.n_items))
-    log = responses.starts, responses.item
-    n, right = _counts(*log, responses.score, responses.n_items, stride)
-    chance = right / np.maximum(n, 1)
-    pull = _pull(*log, responses.score, chance, stride) / (n + 5)
+    stride = max(2, log.n_responses // max(_SWEPT_RESPONSES, 100 * log.n_items))
+    # One in `stride`, scattered, as forms are often dealt out in rotation.
+    sampled = (np.arange(log.n_attempts) * 40503 & 0xFFFF) * stride < 0x10000
+    some = _Some(log, sampled)
+    n, right = some.total(_counts, log.n_items)
+    pull = some.total(_pull, right / np.maximum(n, 1))[0] / (n + 5)
     # Items given together lie together, so each item's pull is spread among its companions.
-    location = pull
+    seed = pull
     for _ in range(_SWEEPS):
-        location = _sweep(*log, location + pull, stride)[0] / np.maximum(n, 1)
-    location = _bell_shaped(location, n)
-    adaptive = _leads_upward(responses, location, stride)
+        seed = some.total(_sweep, seed + pull)[0] / np.maximum(n, 1)
+    seed, judges = _bell_shaped(seed, n), np.zeros(log.n_attempts, bool)
+    judges[np.flatnonzero(~sampled)[:: stride - 1]] = True
+    adaptive = _leads_upward(_Some(log, judges), seed)
     if not adaptive:
-        location = _second_eigenvector(responses, stride)
-    return Routes(responses, *_placed(responses, location, 1), adaptive, location, stride)
+        seed = _second_eigenvector(some, n)
+    location, takers, centre, spread = _placed(_Some(log, np.ones(log.n_attempts, bool)), seed)
+    own = (_attempt_means(log, seed, 0.0) - centre) / spread
+    return Routes(log, location, takers, own, adaptive, seed, sampled)
 
 
-def _placed(responses: Responses, seed: Floats, stride: int) -> tuple[Floats, Floats, Floats]:
-    """Each item at the mean of its takers' means of `seed`; the takers; and those means."""
-    sums, takers, own = _sweep(responses.starts, responses.item, seed, stride)
+def _placed(some: _Some, seed: Floats) -> tuple[Floats, Floats, float, float]:
+    """Each item at the mean of its takers' means of `seed`, standardised; the takers; and the
+    centre and spread that were taken out."""
+    sums, takers = some.total(_sweep, seed)
     location = sums / np.maximum(takers, 1)
-    centre = np.average(location, weights=takers)
+    centre = float(np.average(location, weights=takers))
     spread = max(float(np.sqrt(np.average((location - centre) ** 2, weights=takers))), 1e-9)
-    return (location - centre) / spread * (takers > 0), takers, (own - centre) / spread
+    return (location - centre) / spread * (takers > 0), takers, centre, spread
 
 
-def _leads_upward(responses: Responses, location: Floats, stride: int) -> bool:
-    held_out = np.flatnonzero(~_is_sampled(np.arange(responses.n_attempts), stride))[:: stride - 1]
-    gains = _gains(responses.starts, responses.item, responses.score, location, held_out)
-    return bool(gains.sum() > _ADAPTIVE_Z * np.sqrt(gains @ gains) + 1e-6)
+def _attempt_means(log: Log, location: Floats, skipped: float) -> Floats:
+    """Each attempt's mean location, once that share of it has gone by."""
+    parts = parts_of(log)
+    means: Floats = parts.joined(lambda x: (_means(x.starts, x.item, location, skipped),))[0]
+    return means
+
+
+def _leads_upward(judges: _Some, location: Floats) -> bool:
+    n, right = judges.total(_counts, judges.n_items)
+    total, squares = judges.total(_gains, location, right / np.maximum(n, 1))
+    return bool(total > _ADAPTIVE_Z * np.sqrt(squares) + 1e-6)
 
 
 def _bell_shaped(location: Floats, n: Floats) -> Floats:
@@ -109,10 +142,9 @@ def _bell_shaped(location: Floats, n: Floats) -> Floats:
     return np.log(below / (1 - below))[place]
 
 
-def _second_eigenvector(responses: Responses, stride: int) -> Floats:
+def _second_eigenvector(some: _Some, n: Floats) -> Floats:
     """Of the co-administration counts, by Lanczos's method. It tells forms and booklets apart."""
-    size, log = responses.n_items, (responses.starts, responses.item)
-    root = np.sqrt(_sweep(*log, np.zeros(size), stride)[1])
+    size, root = len(n), np.sqrt(n)
     inverse_root = 1 / np.maximum(root, 1)
     basis, images = [root / np.linalg.norm(root)], []
     vector = np.random.default_rng(0).normal(size=size) * root
@@ -122,7 +154,7 @@ def _second_eigenvector(responses: Responses, stride: int) -> Floats:
         if np.linalg.norm(vector) < 1e-6:
             break
         basis.append(vector / np.linalg.norm(vector))
-        vector = _sweep(*log, basis[-1] * inverse_root, stride)[0] * inverse_root
+        vector = some.total(_sweep, basis[-1] * inverse_root)[0] * inverse_root
         images.append(vector)
     if not images:
         return np.zeros(size)
@@ -131,79 +163,70 @@ def _second_eigenvector(responses: Responses, stride: int) -> Floats:
 
 
 @kernel
-def _is_sampled(attempt: Any, stride: int) -> Any:
-    """One in `stride`, scattered, as forms are often dealt out in rotation."""
-    return (attempt * 40503 & 0xFFFF) * stride < 0x10000
-
-
-@kernel
-def _counts(starts: Ints, item: Ints, score: Ints, size: int, stride: int) -> tuple[Floats, Floats]:
+def _counts(
+    starts: Ints, item: Ints, score: Ints, chosen: Ints, size: int
+) -> tuple[Floats, Floats]:
     n, right = np.zeros(size), np.zeros(size)
-    for i in range(len(starts) - 1):
-        if _is_sampled(i, stride):
-            for r in range(starts[i], starts[i + 1]):
-                n[item[r]] += 1
-                right[item[r]] += score[r]
+    for i in chosen:
+        for r in range(starts[i], starts[i + 1]):
+            n[item[r]] += 1
+            right[item[r]] += score[r]
     return n, right
 
 
 @kernel
-def _pull(starts: Ints, item: Ints, score: Ints, chance: Floats, stride: int) -> Floats:
+def _pull(starts: Ints, item: Ints, score: Ints, chosen: Ints, chance: Floats) -> tuple[Floats]:
     """A right answer lifts the items that follow it, and lowers its own item by as much."""
     pull = np.zeros(len(chance))
-    for i in range(len(starts) - 1):
-        if _is_sampled(i, stride):
-            lift, last = 0.0, starts[i + 1] - 1
-            for r in range(starts[i], last):
-                surprise = score[r] - chance[item[r]]
-                pull[item[r]] += lift - surprise
-                lift += surprise / (last - r)
-            pull[item[last]] += lift
-    return pull
+    for i in chosen:
+        lift, last = 0.0, starts[i + 1] - 1
+        for r in range(starts[i], last):
+            surprise = score[r] - chance[item[r]]
+            pull[item[r]] += lift - surprise
+            lift += surprise / (last - r)
+        pull[item[last]] += lift
+    return (pull,)
 
 
 @kernel
-def _gains(starts: Ints, item: Ints, score: Ints, location: Floats, attempts: Ints) -> Floats:
-    """Per attempt, the sum of each answer's surprise times the move that followed it."""
-    n, right, gains = np.zeros(len(location)), np.zeros(len(location)), np.zeros(len(attempts))
-    for i in attempts:
-        for r in range(starts[i], starts[i + 1]):
-            n[item[r]] += 1
-            right[item[r]] += score[r]
-    chance = right / np.maximum(n, 1)
-    for k, i in enumerate(attempts):
-        later, last = 0.0, starts[i + 1] - 1
+def _gains(
+    starts: Ints, item: Ints, score: Ints, chosen: Ints, location: Floats, chance: Floats
+) -> tuple[float, float]:
+    """The sum of the attempts' gains, and of their squares. A gain is the sum of each answer's
+    surprise times the move that followed it."""
+    total = squares = 0.0
+    for i in chosen:
+        gain, later, last = 0.0, 0.0, starts[i + 1] - 1
         for r in range(last - 1, starts[i] - 1, -1):
             later += location[item[r + 1]]
-            gains[k] += (score[r] - chance[item[r]]) * (later / (last - r) - location[item[r]])
-    return gains
+            gain += (score[r] - chance[item[r]]) * (later / (last - r) - location[item[r]])
+        total, squares = total + gain, squares + gain * gain
+    return total, squares
 
 
 @kernel
 def _sweep(
-    starts: Ints, item: Ints, location: Floats, stride: int
-) -> tuple[Floats, Floats, Floats]:
-    """Per item, the sum and the count of its takers' mean locations; and those means."""
-    sums, n, own = np.zeros(len(location)), np.zeros(len(location)), np.zeros(len(starts) - 1)
-    for i in range(len(starts) - 1):
-        if not _is_sampled(i, stride):
-            continue
+    starts: Ints, item: Ints, score: Ints, chosen: Ints, location: Floats
+) -> tuple[Floats, Floats]:
+    """Per item, the sum and the count of its takers' mean locations."""
+    sums, n = np.zeros(len(location)), np.zeros(len(location))
+    for i in chosen:
         total = 0.0
         for r in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
             total += location[np.uintp(item[r])]
-        own[i] = total = total / (starts[i + 1] - starts[i])
+        total /= starts[i + 1] - starts[i]
         for r in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
             sums[np.uintp(item[r])] += total
             n[np.uintp(item[r])] += 1
-    return sums, n, own
+    return sums, n
 
 
 @kernel
-def _late_means(starts: Ints, item: Ints, location: Floats) -> Floats:
-    late = np.zeros(len(starts) - 1)
-    for i in range(len(late)):
-        middle = (starts[i] + starts[i + 1]) // 2
-        for r in range(middle, starts[i + 1]):
-            late[i] += location[item[r]]
-        late[i] /= starts[i + 1] - middle
-    return late
+def _means(starts: Ints, item: Ints, location: Floats, skipped: float) -> Floats:
+    means = np.empty(len(starts) - 1)
+    for i in range(len(means)):
+        total, first = 0.0, starts[i] + int(skipped * (starts[i + 1] - starts[i]))
+        for r in range(np.uintp(first), np.uintp(starts[i + 1])):
+            total += location[np.uintp(item[r])]
+        means[i] = total / (starts[i + 1] - first)
+    return means

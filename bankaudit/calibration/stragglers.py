@@ -27,7 +27,7 @@ class _Only:
 def finish_stragglers(objective: Objective, point: Point, metric: BlockMetric) -> Floats | None:
     """The vector with those items at their optimum, given the rest; None if there are none."""
     layout, sample = objective.layout, objective.sample
-    if sample.rule.adaptive or not layout.n_own or len(sample.codes) < _FEWEST_RESPONSES:
+    if sample.rule.adaptive or not layout.n_own or sample.n_responses < _FEWEST_RESPONSES:
         return None
     gradient = layout.to_table(point.gradient)
     to_gain = np.einsum("jk,jkm,jm->j", gradient, metric.own, gradient)

@@ -6,11 +6,47 @@ from functools import cached_property
 import numpy as np
 
 from bankaudit.calibration.climber import Point
-from bankaudit.engine.speed import Times
+from bankaudit.engine.parts import Parts, Sums
+from bankaudit.engine.speed import TimedPart, Times
 from bankaudit.model.arrays import Bools, Floats
 
 LOG_ALPHA_BOUND = np.log(30.0)
 _LEAST_LOG_SD = np.log(0.002)
+
+
+def _speed_prior(
+    predictors: Floats, ability_cov: Floats, effects: Floats, sd: float
+) -> tuple[Floats, Floats, Floats]:
+    of_ability = effects[: ability_cov.shape[1]]
+    leaning = np.einsum("ikm,m->ik", ability_cov, of_ability)
+    mean = np.einsum("ik,k->i", predictors, effects)
+    return mean, sd**2 + np.einsum("ik,k->i", leaning, of_ability), leaning
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    times: TimedPart
+    predictors: Floats
+    ability_cov: Floats
+
+    def posterior(self, values: Floats, effects: Floats, sd: float) -> tuple[Floats, ...]:
+        """What `TimedPart.speeds` returns, and then the prior."""
+        prior = _speed_prior(self.predictors, self.ability_cov, effects, sd)
+        items = np.column_stack([values[:, 0], np.exp(2 * values[:, 1])])
+        return *self.times.speeds(items, *prior[:2]), *prior
+
+    def sums(self, values: Floats, effects: Floats, sd: float) -> Sums:
+        """The items' sums; the speeds' share of the log-likelihood; its gradient for the effects
+        and the variance; and the information on each."""
+        speed, doubt, by_item, mean, variance, leaning = self.posterior(values, effects, sd)
+        weight, gap, known = self.times.weight, speed - mean, doubt / variance
+        pull, seen = gap / variance, (1 - known) / variance
+        of_variance = weight * (pull * pull - seen) / 2
+        of_effects = weight * pull @ self.predictors
+        of_effects[: leaning.shape[1]] += 2 * of_variance @ leaning
+        loglik = weight @ (np.log(known) - gap * pull) / 2
+        information = weight * seen @ self.predictors**2, weight @ seen**2
+        return by_item, loglik, of_effects, of_variance.sum(), *information
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,33 +78,29 @@ class TimeSurface:
 
     def speed_prior(self, vector: Floats) -> tuple[Floats, Floats, Floats]:
         """Each attempt's mean and variance, and V g."""
-        _, effects, sd = self.unpack(vector)
-        of_ability = effects[: self.ability_cov.shape[1]]
-        leaning = np.einsum("ikm,m->ik", self.ability_cov, of_ability)
-        return (
-            np.einsum("ik,k->i", self.predictors, effects),
-            sd**2 + np.einsum("ik,k->i", leaning, of_ability),
-            leaning,
-        )
+        return _speed_prior(self.predictors, self.ability_cov, *self.unpack(vector)[1:])
 
-    def evaluate(self, vector: Floats) -> tuple[Point, Floats, Floats, Floats]:
-        """The point, the diagonal of its information, and each speed's mean and variance."""
-        values, _, sd = self.unpack(vector)
-        log_alpha, weight = values[:, 1], self.times.weight
+    @cached_property
+    def _parts(self) -> Parts[_Part]:
+        return self.times.parts.kept(_Part, self.predictors, self.ability_cov)
+
+    def speeds(self, vector: Floats) -> tuple[Floats, Floats]:
+        """The posterior mean and variance of each attempt's speed."""
+        given = self.unpack(vector)
+        speed, doubt = self._parts.joined(lambda part: part.posterior(*given)[:2])
+        return speed, doubt
+
+    def evaluate(self, vector: Floats) -> tuple[Point, Floats]:
+        """The point, and the diagonal of its information."""
+        values, _, sd = given = self.unpack(vector)
+        log_alpha = values[:, 1]
         precision = np.exp(2 * log_alpha)
-        mean, variance, leaning = self.speed_prior(vector)
-        speed, doubt, sums = self.times.speeds(
-            np.column_stack([values[:, 0], precision]), mean, variance
+        sums, loglik, of_effects, of_variance, on_effects, on_variance = self._parts.total(
+            lambda part: part.sums(*given)
         )
         n, error, square, spread, spread_of_square = sums.T
-        gap, known = speed - mean, doubt / variance
-        pull = gap / variance
-        loglik = n @ (log_alpha - np.log(2 * np.pi) / 2) - precision @ square / 2
-        loglik += weight @ (np.log(known) - gap * pull) / 2
+        loglik = loglik + n @ (log_alpha - np.log(2 * np.pi) / 2) - precision @ square / 2
         by_item = np.column_stack([precision * error, n - precision * (square + spread)])
-        of_variance = weight * (pull * pull + (known - 1) / variance) / 2
-        of_effects = weight * pull @ self.predictors
-        of_effects[: leaning.shape[1]] += 2 * of_variance @ leaning
         beyond, below = (
             np.maximum(log_alpha - LOG_ALPHA_BOUND, 0),
             max(_LEAST_LOG_SD - vector[-1], 0),
@@ -79,21 +111,14 @@ class TimeSurface:
             self.free
         ].sum() / 2 + below**2 / 2
         of_items = (by_item - np.column_stack([0 * drag, drag + wall]))[self.free]
-        gradient = np.concatenate(
-            [of_items.ravel(), of_effects, [2 * sd**2 * of_variance.sum() + below]]
-        )
-        seen = (1 - known) / variance
+        gradient = np.concatenate([of_items.ravel(), of_effects, [2 * sd**2 * of_variance + below]])
         of_log_alpha = 2 * precision * (square + spread) - precision**2 * spread_of_square
         of_log_alpha = np.abs(of_log_alpha) + self.prior_precision + 2 * n * (beyond > 0)
         own = np.column_stack([n * precision - precision**2 * spread, of_log_alpha])[self.free]
-        of_sd = 2 * sd**4 * (weight @ seen**2) + (below > 0)
-        information = np.concatenate([own.ravel(), weight * seen @ self._squares, [of_sd]])
+        of_sd = 2 * sd**4 * on_variance + (below > 0)
+        information = np.concatenate([own.ravel(), on_effects, [of_sd]])
         point = Point(vector, float(loglik - penalty), gradient, float(loglik), by_item)
-        return point, information + 1e-9, speed, doubt
-
-    @cached_property
-    def _squares(self) -> Floats:
-        return self.predictors**2
+        return point, information + 1e-9
 
     def at(self, vector: Floats) -> Point:
         return self.evaluate(vector)[0]

@@ -85,13 +85,14 @@ def fit_times(
         effects[-1] = np.average((values[:, 0] - raw_mean)[fixed], weights=n[fixed])
         values[free, 0] += effects[-1]
     vector = np.concatenate([values[free].ravel(), effects, [np.log(0.25)]])
-    point, information, *_ = surface.evaluate(vector)
+    point, information = surface.evaluate(vector)
     climber, arrived = Climber(surface, point), False
     while not arrived and climber.iterations < settings.max_iterations:
         moves = _shift(surface, climber.point, anchored)
         steps = min(15, settings.max_iterations - climber.iterations)
         arrived = climber.climb(TimeMetric(information, moves), steps, tolerance=0.005)
-        point, information, speed, doubt = surface.evaluate(climber.point.vector)
+        point, information = surface.evaluate(climber.point.vector)
+    speed, doubt = surface.speeds(point.vector)
     population = _population(surface, point.vector, anchored)
     errors: Floats = np.full(values.shape, np.nan)
     population_errors: dict[str, float] = {}

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from bankaudit.cli import computing
 from bankaudit.cli.bank_options import bank_options
 from bankaudit.cli.log_options import log_options
 from bankaudit.cli.terminal import NEEDS_ATTENTION, show_run
@@ -93,7 +94,8 @@ def _choice(*names: str) -> click.Choice[str]:
 @click.option(
     "--save-persons", is_flag=True, help="Also write abilities and speeds to persons.csv."
 )
-@click.option("--threads", type=click.IntRange(1), metavar="N", help="[default: one per core]")
+@computing.threads
+@computing.scheduler
 @bank_options
 @log_options
 def command(log: tuple[Path, ...], output: Path, **options: Any) -> None:

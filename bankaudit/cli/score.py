@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from bankaudit.cli import computing
 from bankaudit.cli.bank_options import bank_options
 from bankaudit.cli.log_options import log_options
 from bankaudit.cli.terminal import say
@@ -57,7 +58,8 @@ def _per_trait(_: click.Context, __: click.Parameter, given: str | None) -> list
 @click.option("--seed", type=int, default=0, show_default=True, help="Of the plausible values.")
 @click.option("--include-pretest", is_flag=True, help="Count responses marked as pretest.")
 @click.option("--speed/--no-speed", default=True, help="Add speed, if bank and log have times.")
-@click.option("--threads", type=click.IntRange(min=1), help="[default: one per core]")
+@computing.threads
+@computing.scheduler
 @bank_options
 @log_options
 def command(
@@ -67,6 +69,7 @@ def command(
     log_options: Any,
     bank_options: Any,
     threads: int | None,
+    scheduler: str | None,
     **chosen: Any,
 ) -> None:
     """Estimate each person's ability, with its standard error."""
@@ -74,7 +77,9 @@ def command(
     from bankaudit.api.score import score_and_save
 
     source = log[0] if len(log) == 1 else list(log)
-    scores = score_and_save(source, bank, settings, output, log_options, bank_options, threads)
+    scores = score_and_save(
+        source, bank, settings, output, log_options, bank_options, threads, scheduler
+    )
     say(scores.headline)
     for note in scores.notes:
         say(f"Note: {note}")

@@ -1,12 +1,12 @@
 """The posterior of a block of attempts, and the sums that estimators and audits take from it."""
 
-from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import combinations_with_replacement
 
 import numpy as np
 
 from bankaudit.engine import kernels
+from bankaudit.engine.blocks import Block
 from bankaudit.engine.lanes import padded, scratch
 from bankaudit.engine.tables import Tables, tables_by_item, tables_by_response
 from bankaudit.model.arrays import Floats, Ints
@@ -14,23 +14,6 @@ from bankaudit.model.cohort import Cohort
 from bankaudit.model.quadrature import Rule
 
 _FLOOR = 1e-9  # the least posterior weight that a sum over single responses attends to
-
-
-@dataclass(frozen=True, eq=False)
-class Block:
-    """A run of attempts. `attempts` and `responses` place it in the log."""
-
-    attempts: slice
-    responses: slice
-    starts: Ints
-    codes: Ints
-    """2 * item + score."""
-    group: Ints
-    covariates: Floats
-    weight: Floats
-    centre: Floats
-    factor: Floats
-    """An attempt's abilities are centre + factor @ nodes; `factor` is lower triangular."""
 
 
 class Posterior:

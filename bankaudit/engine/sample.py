@@ -1,20 +1,22 @@
-"""A log cut into blocks, with the nodes it is integrated on. Every pass over data starts here."""
+"""A log with the nodes it is integrated on. Every pass over posteriors starts here."""
 
-from collections.abc import Callable, Iterable, Iterator
-from copy import copy
-from functools import cached_property, reduce
-from itertools import pairwise
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import numpy as np
 
-from bankaudit.engine.posterior import Block, Posterior
+from bankaudit.engine.blocks import Block
+from bankaudit.engine.logs import block_responses, parts_of
+from bankaudit.engine.parts import Parts, Sums, add_up, end_to_end
+from bankaudit.engine.posterior import Posterior
 from bankaudit.engine.tables import add_information, tables_by_item
 from bankaudit.engine.workers import in_order
 from bankaudit.model.arrays import Bools, Floats, Ints
 from bankaudit.model.cohort import Cohort
+from bankaudit.model.log import Log
 from bankaudit.model.quadrature import Rule, adaptive_rule, grid
-from bankaudit.model.responses import Responses
 
 Result = TypeVar("Result")
 
@@ -24,32 +26,61 @@ _WIDENING = 1.03  # logistic posteriors have heavier tails than their curvature 
 _TABLE_CELLS = 1 << 19
 
 
+class Pass:
+    """The posteriors of one part's blocks under given parameters. It holds none of the log."""
+
+    def __init__(
+        self, parameters: Floats, cohort: Cohort, rule: Rule, turning: bool, size: float
+    ) -> None:
+        self.parameters, self.cohort = np.ascontiguousarray(parameters, float), cohort
+        self.rule, self.turning, self.size = rule, turning, size
+        self._tables = None if rule.adaptive else tables_by_item(self.parameters, rule.nodes)
+
+    def __reduce__(self) -> tuple[Any, ...]:  # the tables are quicker to make than to send
+        return Pass, (self.parameters, self.cohort, self.rule, self.turning, self.size)
+
+    def posterior(self, block: Block) -> Posterior:
+        rule = self.rule.turned(block.attempts.start) if self.turning else self.rule
+        return Posterior(block, rule, self.parameters, self.cohort, self._tables)
+
+    def over(self, part: Block, work: Callable[[Posterior], Result]) -> Iterator[Result]:
+        """`work` on each block's posterior, in order, on any threads that are spare."""
+
+        def on_block(block: Block) -> Result:
+            with np.errstate(all="ignore"):  # a trial step may be wild; callers test the sum
+                return work(self.posterior(block))
+
+        return in_order(on_block, part.cut(self.size))
+
+
 class Sample:
     """Typical use, with `parameters` as in `Bank.parameters`, all finite:
 
-    sample = Sample(responses, traits)
-    sample.settle(parameters, cohort)
-    loglik, gradient = sample.total(lambda p: (p.loglik, p.gradient(False)), parameters, cohort)
+        sample = Sample(log, traits)
+        sample.settle(parameters, cohort)
+        (loglik,) = sample.total(lambda p: (p.loglik,), parameters, cohort)
+
+    Work is bound by the rules of `Parts`. `parts` is cut as `parts_of(log)` is.
     """
 
     def __init__(
         self,
-        responses: Responses,
+        log: Log,
         traits: int = 1,
         group: Ints | None = None,
         covariates: Floats | None = None,
         weight: Floats | None = None,
     ) -> None:
-        size = responses.n_attempts
-        self.n_items, self.n_attempts, self.traits = responses.n_items, size, traits
-        self.starts = responses.starts
-        self.codes = np.left_shift(responses.item.view(np.uint32), 1)
-        self.codes |= responses.score.view(np.uint8)
+        size = log.n_attempts
+        self.n_items, self.traits, self.lengths = log.n_items, traits, log.lengths
+        self.n_attempts, self.n_responses = size, log.n_responses
         self.group = np.zeros(size, np.int32) if group is None else group.astype(np.int32)
         self.covariates = np.empty((size, 0)) if covariates is None else covariates
         self.weight = np.ones(size) if weight is None else np.array(weight, float)
-        self.centre = np.zeros((size, traits))
-        self.factor = np.tile(np.eye(traits), (size, 1, 1))
+        self.parts: Parts[Block] = parts_of(log).kept(
+            lambda *given: Block.of(traits, *given), self.group, self.covariates, self.weight
+        )
+        self._log = log
         self.turning = traits > 3
         """Whether each block turns the rule its own way, so that errors cancel in a sum."""
         self.level = 1 if traits == 2 else 0
@@ -60,7 +91,6 @@ class Sample:
     def use(self, rule: Rule) -> None:
         self.rule: Rule = rule
         self._placed |= not rule.adaptive
-        self.__dict__.pop("blocks", None)
 
     def use_level(self, level: int) -> bool:
         """Switch to another adaptive rule; false if there is none that fine."""
@@ -74,7 +104,7 @@ class Sample:
         """The finest adaptive rule with at most that many responses times nodes, or the first."""
         self.use_level(0)
         while self.use_level(self.level + 1):
-            if self.rule.size * len(self.codes) > cells:
+            if self.rule.size * self.n_responses > cells:
                 self.use_level(self.level - 1)
                 break
 
@@ -82,94 +112,58 @@ class Sample:
         """Put the nodes on the prior, forgetting where any posterior was."""
         self._placed = True
         if self.rule.adaptive:
-            self.centre[:] = cohort.attempt_means(self.group, self.covariates)
-            self.factor[:] = np.linalg.cholesky(cohort.covs)[self.group]
+            self.parts = self.parts.kept(lambda part: part.on_prior(cohort))
         else:
             sd, means = np.sqrt(cohort.covs[:, 0, 0]), cohort.means[:, 0]
             self.use(grid((means - _REACH * sd).min(), (means + _REACH * sd).max(), 0.4 * sd.min()))
 
+    def place_at(self, centre: Floats, factor: Floats) -> None:
+        """Put each attempt's adaptive nodes at `centre + factor @ nodes`."""
+        self._placed = True
+        self.parts = self.parts.kept(Block.with_nodes, centre, factor)
+
     @cached_property
     def item_counts(self) -> Ints:
-        counts = [np.bincount(block.codes >> 1, minlength=self.n_items) for block in self.blocks]
-        return np.sum(counts, axis=0)
+        return self._log.item_counts()[0]
 
     def meeting(self, items: Bools) -> "Sample":
-        """The attempts that hold any of these items, on the same rule."""
-        keep = np.logical_or.reduceat(items.repeat(2)[self.codes], self.starts[:-1])
-        part, lengths = copy(self), np.diff(self.starts)
-        part.codes, part.n_attempts = self.codes[keep.repeat(lengths)], int(keep.sum())
-        part.starts = np.concatenate([[0], np.cumsum(lengths[keep])])
-        for name in "group", "covariates", "weight", "centre", "factor":
-            setattr(part, name, getattr(self, name)[keep])
-        part.__dict__.pop("item_counts", None)
-        part.use(self.rule)
-        return part
-
-    @cached_property
-    def blocks(self) -> list[Block]:
-        if self.rule.adaptive:
-            return self.cut(_TABLE_CELLS // self.rule.size)
-        # A block clears and sums a table of its own, so it must hold many responses per item.
-        return self.cut(max(200_000, 150 * self.n_items))
-
-    def cut(self, responses: int) -> list[Block]:
-        """Blocks of about that many responses. An even number of them keeps two cores level."""
-        size = len(self.codes)
-        count = 1 if size < min(responses, 60_000) else 2 * -(-size // (2 * max(responses, 1)))
-        edges = np.unique(np.searchsorted(self.starts, np.linspace(0, size, count + 1)))
-        return [self._block(int(first), int(end)) for first, end in pairwise(edges)]
-
-    def _block(self, first: int, end: int) -> Block:
-        attempts = slice(first, end)
-        responses = slice(int(self.starts[first]), int(self.starts[end]))
-        starts = self.starts[first : end + 1] - responses.start
-        per_attempt = (self.group, self.covariates, self.weight, self.centre, self.factor)
-        parts: list[Any] = [values[attempts] for values in per_attempt]
-        return Block(attempts, responses, starts, self.codes[responses], *parts)
-
-    def _rule_of(self, block: Block) -> Rule:
-        return self.rule.turned(block.attempts.start) if self.turning else self.rule
-
-    def map(
-        self,
-        work: Callable[[Posterior], Result],
-        parameters: Floats,
-        cohort: Cohort,
-        blocks: list[Block] | None = None,
-    ) -> Iterator[Result]:
-        """`work` on each block's posterior, in the order of the log."""
-        rule, parameters = self.rule, np.ascontiguousarray(parameters, float)
-        tables = None if rule.adaptive else tables_by_item(parameters, rule.nodes)
-
-        def on_block(block: Block) -> Result:
-            with np.errstate(all="ignore"):  # a trial step may be wild; callers test the sum
-                return work(Posterior(block, self._rule_of(block), parameters, cohort, tables))
-
-        return in_order(on_block, self.blocks if blocks is None else blocks)
-
-    def posteriors(
-        self, parameters: Floats, cohort: Cohort, blocks: list[Block]
-    ) -> Iterator[Posterior]:
-        """One block after another on this thread, for work that adds into one large array."""
-        tables = None if self.rule.adaptive else tables_by_item(parameters, self.rule.nodes)
-        return (
-            Posterior(block, self._rule_of(block), parameters, cohort, tables) for block in blocks
+        """The attempts that hold any of these items, on the same grid."""
+        marked = items.repeat(2)
+        (keep,) = self.parts.joined(
+            lambda part: (np.logical_or.reduceat(marked[part.codes], part.starts[:-1]),)
         )
+        people = self.group[keep], self.covariates[keep], self.weight[keep]
+        sample = Sample(self._log.keep_attempts(keep), self.traits, *people)
+        sample.use(self.rule)
+        return sample
 
-    def total(
+    def under(self, parameters: Floats, cohort: Cohort, size: float | None = None) -> Pass:
+        """For work on whole `parts`. `size` is about how many responses a block holds."""
+        if size is None:
+            adaptive = self.rule.adaptive
+            size = _TABLE_CELLS // self.rule.size if adaptive else block_responses(self.n_items)
+        return Pass(parameters, cohort, self.rule, self.turning, size)
+
+    def total(self, work: Callable[[Posterior], Sums], parameters: Floats, cohort: Cohort) -> Sums:
+        """The sum over blocks of each thing that `work` returns."""
+        each = self.under(parameters, cohort)
+        return self.parts.total(lambda part: add_up(each.over(part, work)))
+
+    def joined(
         self,
-        work: Callable[[Posterior], tuple[Any, ...]],
+        work: Callable[[Posterior], Sums],
         parameters: Floats,
         cohort: Cohort,
-        blocks: list[Block] | None = None,
-    ) -> tuple[Any, ...]:
-        """The sum over blocks of each thing that `work` returns."""
-        return add_up(self.map(work, parameters, cohort, blocks))
+        size: float | None = None,
+    ) -> Sums:
+        """Each array that `work` returns, laid end to end. For rows per attempt, not response."""
+        each = self.under(parameters, cohort, size)
+        return self.parts.joined(lambda part: end_to_end(each.over(part, work)))
 
     def abilities(self, parameters: Floats, cohort: Cohort) -> tuple[Floats, Floats]:
         """Every attempt's posterior mean and covariance."""
-        means, covs = zip(*self.map(lambda p: p.moments, parameters, cohort), strict=True)
-        return np.concatenate(means), np.concatenate(covs)
+        means, covs = self.joined(lambda p: p.moments, parameters, cohort)
+        return means, covs
 
     def settle(self, parameters: Floats, cohort: Cohort) -> None:
         """Fit the nodes to the posteriors."""
@@ -186,16 +180,24 @@ class Sample:
         return self._regrid(parameters, cohort)
 
     def _recentre(self, parameters: Floats, cohort: Cohort) -> bool:
-        (moved,) = self.total(lambda p: (recentre(p),), parameters, cohort)
-        return bool(moved > 0.002 * self.n_attempts)
+        each = self.under(parameters, cohort)
+
+        def recentred(part: Block) -> tuple[Block, int]:
+            centre, factor, far = end_to_end(each.over(part, _nodes_on_posteriors))
+            return part.with_nodes(centre, factor), int(far.sum())
+
+        both = self.parts.kept(recentred)
+        self.parts = both.kept(itemgetter(0))
+        return sum(both.map(itemgetter(1))) > 0.002 * self.n_attempts
 
     def _regrid(self, parameters: Floats, cohort: Cohort) -> bool:
-        def survey(posterior: Posterior) -> tuple[float, ...]:
+        def survey(posterior: Posterior) -> Sums:
             variance = posterior.moments[1][:, 0, 0]
             edges = posterior.weights[:, [0, -1]].max(axis=0)
-            return float(np.partition(variance, len(variance) // 100)[len(variance) // 100]), *edges
+            narrow = np.partition(variance, len(variance) // 100)[len(variance) // 100]
+            return (np.array([[narrow, *edges]]),)
 
-        variance, at_low, at_high = np.array(list(self.map(survey, parameters, cohort))).T
+        variance, at_low, at_high = self.joined(survey, parameters, cohort)[0].T
         old = self.rule
         # On too coarse a grid a posterior sits on one node, and looks narrower than it is.
         narrowest = max(np.sqrt(max(np.median(variance), 0)), old.step / 2.5)
@@ -218,8 +220,8 @@ class Sample:
         return True
 
 
-def recentre(posterior: Posterior) -> int:
-    """Move a block's nodes onto its posteriors; the number of attempts that moved far.
+def _nodes_on_posteriors(posterior: Posterior) -> tuple[Floats, Floats, Bools]:
+    """A block's new `centre` and `factor`, and which attempts they move far.
 
     The spread comes from the information at the posterior mean. A small rule's own estimate of
     it would follow the nodes more than the posterior.
@@ -231,9 +233,4 @@ def recentre(posterior: Posterior) -> int:
     factor = np.linalg.cholesky(np.linalg.inv(precision)) * _WIDENING
     spread, before = np.einsum("ikk->ik", factor), np.einsum("ikk->ik", block.factor)
     moved = np.maximum(np.abs(mean - block.centre) / spread, 2 * np.abs(before / spread - 1))
-    block.centre[:], block.factor[:] = mean, factor
-    return int((moved.max(axis=1) > 0.2).sum())
-
-
-def add_up(parts: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
-    return reduce(lambda sums, part: tuple(a + b for a, b in zip(sums, part, strict=True)), parts)
+    return mean, factor, moved.max(axis=1) > 0.2

@@ -1,65 +1,58 @@
 """Passes over response times. Speed is normal and enters linearly, so it integrates out exactly."""
 
-from collections.abc import Callable
-from itertools import pairwise
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from bankaudit.engine.compiled import kernel
-from bankaudit.engine.sample import add_up
-from bankaudit.engine.workers import in_order
+from bankaudit.engine.logs import parts_of
 from bankaudit.model.arrays import Floats, Ints
+from bankaudit.model.log import Log
 from bankaudit.model.responses import Responses
 
 
-class Times:
-    """An attempt's speed has the prior N(mean, variance). A row of `items` is (beta, alpha^2)."""
+@dataclass(frozen=True, eq=False)
+class TimedPart:
+    starts: Ints
+    item: Ints
+    log_time: Floats
+    weight: Floats
 
-    def __init__(self, responses: Responses, weight: Floats) -> None:
-        assert responses.seconds is not None
-        self.starts, self.item, self.weight = responses.starts, responses.item, weight
-        self.n_items, self.log_time = responses.n_items, np.log(responses.seconds)
-        pieces = (
-            1 if responses.n_responses < 100_000 else 2 * -(-responses.n_responses // 2_000_000)
-        )
-        edges = np.searchsorted(self.starts, np.linspace(0, responses.n_responses, pieces + 1))
-        self._parts = [slice(first, end) for first, end in pairwise(np.unique(edges))]
-
-    def _total(self, work: Callable[..., tuple[Any, ...]]) -> tuple[Any, ...]:
-        def on_part(part: slice) -> tuple[Any, ...]:
-            return work(part, self.starts[part.start : part.stop + 1], self.item, self.log_time)
-
-        return add_up(in_order(on_part, self._parts))
+    @staticmethod
+    def of(part: Responses, weight: Floats) -> "TimedPart":
+        assert part.seconds is not None
+        return TimedPart(part.starts, part.item, np.log(part.seconds), weight)
 
     def speeds(
         self, items: Floats, mean: Floats, variance: Floats
     ) -> tuple[Floats, Floats, Floats]:
         """Each attempt's posterior mean and variance, and the weighted sums per item.
 
-        With e the posterior mean of a residual and v its variance, the sums are of
-        1, e, e^2, v and 2 v^2 + 4 e^2 v.
+        Speed has the prior N(mean, variance), and a row of `items` is (beta, alpha^2). With e the
+        posterior mean of a residual and v its variance, the sums are of 1, e, e^2, v and
+        2 v^2 + 4 e^2 v.
         """
-        speed, doubt = np.empty(len(mean)), np.empty(len(mean))
-
-        def work(part: slice, *log: Any) -> tuple[Floats]:
-            sums = np.zeros((self.n_items, 5))
-            people = mean[part], variance[part], self.weight[part], speed[part], doubt[part]
-            _speeds(*log, items, *people, sums)
-            return (sums,)
-
-        (sums,) = self._total(work)
+        speed, doubt, sums = np.empty(len(mean)), np.empty(len(mean)), np.zeros((len(items), 5))
+        log = self.starts, self.item, self.log_time
+        _speeds(*log, items, mean, variance, self.weight, speed, doubt, sums)
         return speed, doubt, sums
+
+
+class Times:
+    def __init__(self, log: Log, weight: Floats) -> None:
+        self.n_items, self.weight = log.n_items, weight
+        self.parts = parts_of(log).kept(TimedPart.of, weight)
 
     def raw_moments(self) -> tuple[Ints, Floats, Floats]:
         """Per item, the number of times, and the mean and variance of their logs."""
+        size = self.n_items
 
-        def work(part: slice, *log: Any) -> tuple[Floats]:
-            sums = np.zeros((self.n_items, 3))
-            _raw_sums(*log, sums)
+        def work(part: TimedPart) -> tuple[Floats]:
+            sums = np.zeros((size, 3))
+            _raw_sums(part.starts, part.item, part.log_time, sums)
             return (sums,)
 
-        n, first, second = self._total(work)[0].T
+        n, first, second = self.parts.total(work)[0].T
         mean = first / np.maximum(n, 1)
         return n.astype(int), mean, np.maximum(second / np.maximum(n, 1) - mean**2, 0)
 
@@ -68,12 +61,12 @@ class Times:
     ) -> Ints:
         """Per item, a histogram over +-`reach` of each time's z given the attempt's other times."""
 
-        def work(part: slice, *log: Any) -> tuple[Ints]:
-            counts = np.zeros((self.n_items, bins), np.int64)
-            _count_residuals(*log, items, speed[part], doubt[part], reach, counts)
+        def work(part: TimedPart, *own: Floats) -> tuple[Ints]:
+            counts = np.zeros((len(items), bins), np.int64)
+            _count_residuals(part.starts, part.item, part.log_time, items, *own, reach, counts)
             return (counts,)
 
-        counts: Ints = self._total(work)[0]
+        counts: Ints = self.parts.total(work, speed, doubt)[0]
         return counts
 
 

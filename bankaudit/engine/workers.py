@@ -1,7 +1,7 @@
 """The thread pool. Work is cut by the data and added in order, so threads change no result."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -16,6 +16,7 @@ Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
+_in_pool = ContextVar("in_pool", default=False)
 
 
 @contextmanager
@@ -40,10 +41,23 @@ def thread_count() -> int:
     return _threads.get() or cores or 1
 
 
+@contextmanager
+def on_this_thread() -> Iterator[None]:
+    token = _threads.set(1)
+    try:
+        yield
+    finally:
+        _threads.reset(token)
+
+
 @cache
-def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+def _pool(threads: int, process: int, each_may_use: int = 1) -> ThreadPoolExecutor:
     # Keyed by process id, since a forked child inherits the pool but not its threads.
-    return ThreadPoolExecutor(threads, "bankaudit", initializer=_threads.set, initargs=(1,))
+    def start() -> None:
+        _threads.set(each_may_use)
+        _in_pool.set(True)
+
+    return ThreadPoolExecutor(threads, "bankaudit", initializer=start)
 
 
 def in_order(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
@@ -52,3 +66,11 @@ def in_order(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterat
     if threads == 1 or len(pieces) == 1:
         return map(work, pieces)
     return _pool(threads, os.getpid()).map(work, pieces)
+
+
+def side_by_side(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> Iterator[Result]:
+    """`in_order`, but pieces too few to fill the pool may each hand smaller ones on to it."""
+    threads = thread_count()
+    if 1 < len(pieces) < threads and not _in_pool.get():
+        return _pool(threads, os.getpid(), threads).map(work, pieces)
+    return in_order(work, pieces)

@@ -1,30 +1,28 @@
 """A validated log in compact form: every input becomes this one type."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import union_categoricals
 
 from bankaudit.model.arrays import Bools, Ints
+from bankaudit.model.log import Log
 
 PER_RESPONSE = ("item", "score", "position", "seconds", "timestamp", "option", "pretest")
+OPTIONAL = (*PER_RESPONSE[2:], "skips")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Responses:
-    """Scored responses, grouped by attempt.
+class Responses(Log):
+    """Scored responses in memory, grouped by attempt.
 
     Attempt `i` owns entries `starts[i]:starts[i + 1]` of each per-response array, in order of
-    position where the log has one. No attempt is empty, and none holds an item twice.
+    position where the log has one. No attempt holds an item twice. `item` indexes `items`.
     """
 
-    items: pd.Index
-    """Item ids, as text. `item` indexes this; an item may have no responses."""
-    attempts: pd.DataFrame
-    """A row per attempt: `person`, `attempt` if the log has it, and person-level columns."""
-    starts: NDArray[np.int64]
     item: NDArray[np.int32]
     score: NDArray[np.int8]
     position: NDArray[np.int32] | None = None
@@ -38,37 +36,42 @@ class Responses:
     skips: pd.DataFrame | None = None
     """A row per omitted or not-reached item: `attempt` and `item` (indexes), `position`,
     `status`, and `scored`, which is true if it also stands among the responses, as wrong."""
-    source: dict[str, Any] = field(default_factory=dict)
-    """For the run's summary: input fingerprints, row counts and `notes` for the user."""
 
-    @property
-    def n_attempts(self) -> int:
-        return len(self.starts) - 1
+    def has(self, name: str) -> bool:
+        return getattr(self, name) is not None
 
-    @property
-    def n_items(self) -> int:
-        return len(self.items)
-
-    @property
-    def n_responses(self) -> int:
-        return len(self.item)
-
-    @property
-    def lengths(self) -> Ints:
-        return np.diff(self.starts)
+    def codes(self) -> NDArray[np.uint32]:
+        """2 * item + score: each response's row in a table of outcomes."""
+        codes = np.left_shift(self.item.view(np.uint32), 1)
+        codes |= self.score.view(np.uint8)
+        return codes
 
     def attempt_index(self) -> Ints:
         """The attempt that each response belongs to."""
         return np.repeat(np.arange(self.n_attempts, dtype=np.int32), self.lengths)
 
     def item_counts(self) -> tuple[Ints, Ints]:
-        """Responses and right answers per item."""
         counts = np.zeros(2 * self.n_items, np.int64)
         chunk = 1 << 20  # bincount widens its input to 64 bits
         for first in range(0, self.n_responses, chunk):
             part = slice(first, first + chunk)
             counts += np.bincount(2 * self.item[part] + self.score[part], minlength=len(counts))
         return counts[::2] + counts[1::2], counts[1::2]
+
+    def run_of(self, first: int, end: int, row: int | None = None) -> "Responses":
+        """A view of these attempts, which are known only by `row`: from that, or `first`, on."""
+        span, skips = slice(self.starts[first], self.starts[end]), self.skips
+        if skips is not None and end - first < self.n_attempts:
+            skips = skips[skips["attempt"].between(first, end - 1)]
+            skips = skips.assign(attempt=skips["attempt"] - first).reset_index(drop=True)
+        rows = np.arange(end - first) + (first if row is None else row)
+        return Responses(
+            self.items,
+            pd.DataFrame({"row": rows}, copy=False),
+            self.starts[first : end + 1] - span.start,
+            skips=skips,
+            **{name: getattr(self, name)[span] for name in filter(self.has, PER_RESPONSE)},
+        )
 
     def keep_attempts(self, keep: Bools) -> "Responses":
         return self.keep_responses(np.repeat(keep, self.lengths))
@@ -93,7 +96,6 @@ class Responses:
         )
 
     def on_items(self, items: pd.Index) -> "Responses":
-        """Renumber to match `items`, such as a bank's, dropping responses to any other item."""
         if self.items.equals(items):
             return self
         place = items.get_indexer(self.items).astype(np.int32)
@@ -114,8 +116,25 @@ class Responses:
                 frame[names.get(name, name)] = getattr(self, name)
         return frame
 
-    def __repr__(self) -> str:
-        return (
-            f"<Responses: {self.n_responses:,} responses, {self.n_attempts:,} attempts, "
-            f"{self.n_items:,} items>"
+
+def concatenated(*runs: Responses) -> Responses:
+    """Consecutive runs of one log's attempts, as one."""
+    firsts = np.cumsum([0, *(run.n_attempts for run in runs)])
+    skips = [
+        run.skips.assign(attempt=run.skips["attempt"] + first)
+        for run, first in zip(runs, firsts, strict=False)
+        if run.skips is not None
+    ]
+    columns: dict[str, Any] = {
+        name: (union_categoricals if name == "option" else np.concatenate)(
+            [getattr(run, name) for run in runs]
         )
+        for name in filter(runs[0].has, PER_RESPONSE)
+    }
+    return replace(
+        runs[0],
+        attempts=pd.concat([run.attempts for run in runs], ignore_index=True),
+        starts=np.concatenate([[0], np.cumsum(np.concatenate([run.lengths for run in runs]))]),
+        skips=pd.concat(skips, ignore_index=True) if skips else None,
+        **columns,
+    )

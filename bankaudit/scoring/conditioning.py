@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from bankaudit.engine.posterior import Posterior
 from bankaudit.engine.sample import Sample
 from bankaudit.errors import DesignError
 from bankaudit.model.arrays import Floats
 from bankaudit.model.bank import Bank
 from bankaudit.model.cohort import Cohort
+from bankaudit.model.log import Log
 from bankaudit.model.population import Population
-from bankaudit.model.responses import Responses
 
 _FEWEST_PER_TERM = 20
 _TOLERANCE = 1e-4
@@ -16,7 +17,7 @@ _MOST_CYCLES = 500
 
 
 def latent_regression(
-    responses: Responses, bank: Bank, start: Population, covariates: Floats
+    responses: Log, bank: Bank, start: Population, covariates: Floats
 ) -> tuple[Population, Floats]:
     """By EM, with the items fixed: the mean and residual covariance, and each attempt's offset."""
     size, traits, parameters = responses.n_attempts, bank.n_traits, bank.parameters
@@ -34,13 +35,16 @@ def latent_regression(
         cohort, before = Cohort(mean[None], cov[None], effects), np.vstack([mean, cov, effects])
         if cycle < 3 or cycle % 5 == 0:
             sample.settle(parameters, cohort)
-        means, covs = sample.abilities(parameters, cohort)
-        mean, effects = means.mean(axis=0), basis.T @ means / size
-        residuals = means - mean - basis @ effects
-        cov = residuals.T @ residuals / size + covs.mean(axis=0)
+        mean, effects, squares = (x / size for x in sample.total(_moments, parameters, cohort))
+        cov = squares - np.outer(mean, mean) - effects.T @ effects
         if np.abs(np.vstack([mean, cov, effects]) - before).max() < _TOLERANCE:
             return Population(mean, cov), basis @ effects
     raise DesignError(
         "The regression of ability on the covariates did not converge. A covariate may leave "
         "ability no room to vary, or a group may be all right or all wrong."
     )
+
+
+def _moments(posterior: Posterior) -> tuple[Floats, Floats, Floats]:
+    mean, cov = posterior.moments
+    return mean.sum(axis=0), posterior.block.covariates.T @ mean, mean.T @ mean + cov.sum(axis=0)

@@ -2,19 +2,17 @@
 
 import numpy as np
 
-from bankaudit.engine.posterior import Block
-from bankaudit.engine.sample import Sample
-from bankaudit.engine.workers import in_order
+from bankaudit.engine.logs import parts_of
 from bankaudit.model.arrays import Floats
 from bankaudit.model.bank import Bank
 from bankaudit.model.curves import information, logistic, probability
+from bankaudit.model.log import Log
 from bankaudit.model.population import Population
 from bankaudit.model.responses import Responses
 from bankaudit.scoring import kernels
 
 _WEIGHTING = {"wle": kernels.ROOT_INFORMATION, "warm": kernels.WARM}
 _SCAN_NODES = 64
-_BLOCK = 100_000
 
 
 def default_bounds(bank: Bank, prior: Population) -> tuple[float, float]:
@@ -26,7 +24,7 @@ def default_bounds(bank: Bank, prior: Population) -> tuple[float, float]:
 
 
 def modal_scores(
-    responses: Responses,
+    log: Log,
     bank: Bank,
     prior: Population,
     method: str,
@@ -46,18 +44,18 @@ def modal_scores(
     origins = (
         prior.mean[None] if one_peak else _spread_out(prior, bool(bank.guessing.any()), method)
     )
-    theta, se = np.full((2, responses.n_attempts, traits), np.nan)
 
-    def solve(block: Block) -> None:
-        size = len(block.starts) - 1
-        guesses = np.tile(origins, (size, 1, 1))
+    def solve(part: Responses) -> tuple[Floats, Floats]:
+        codes, guesses = part.codes(), np.tile(origins, (part.n_attempts, 1, 1))
         if scan is not None:
-            guesses = np.empty((size, 3, 1))
-            kernels.peaks(*scan, block.codes, block.starts, guesses)
-        problem = parameters, block.codes, block.starts, guesses, prior.mean, precision
-        kernels.modes(*problem, weighting, low, high, theta[block.attempts], se[block.attempts])
+            guesses = np.empty((part.n_attempts, 3, 1))
+            kernels.peaks(*scan, codes, part.starts, guesses)
+        theta, se = np.full((2, part.n_attempts, traits), np.nan)
+        problem = parameters, codes, part.starts, guesses, prior.mean, precision
+        kernels.modes(*problem, weighting, low, high, theta, se)
+        return theta, se
 
-    list(in_order(solve, Sample(responses, traits).cut(_BLOCK)))
+    theta, se = parts_of(log).joined(solve)
     return theta, se
 
 

@@ -1,5 +1,7 @@
 """Plausible values: draws from each attempt's posterior."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
@@ -10,39 +12,46 @@ _STRIDE = np.uint64(0x9E3779B97F4A7C15)
 _ADAPTIVE_BLUR = 0.6  # about half the distance between Gauss-Hermite nodes, in posterior SDs
 
 
-class PlausibleValues:
+@dataclass(frozen=True, eq=False)
+class Draws:
     """Each attempt has a random stream of its own, set by the seed and its ids."""
 
-    def __init__(self, ids: pd.DataFrame, traits: int, draws: int, seed: int) -> None:
+    keys: Ints
+    number: int
+
+    @staticmethod
+    def of(ids: pd.DataFrame, number: int, seed: int) -> "Draws":
         keys = pd.util.hash_pandas_object(ids.astype(str), index=False).to_numpy()
-        self.keys = keys ^ pd.util.hash_array(np.array([seed], np.uint64))
-        self.values = np.empty((len(ids), draws, traits))
+        return Draws(keys ^ pd.util.hash_array(np.array([seed], np.uint64)), number)
 
-    def draw(self, posterior: Posterior, rows: Ints) -> None:
-        """Pick a node by its weight, then blur it in a way that keeps the mean and covariance."""
-        _, draws, traits = self.values.shape
-        uniform = self._uniform(rows, draws * (1 + 2 * traits)).reshape(len(rows), draws, -1)
-        radius, angle = uniform[:, :, 1::2], uniform[:, :, 2::2]
-        normal = np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)
 
-        rule, block, (mean, cov) = posterior.rule, posterior.block, posterior.moments
-        below = np.cumsum(posterior.weights, axis=1)[:, :-1]
-        picked = np.column_stack([(below < uniform[:, [k], 0]).sum(axis=1) for k in range(draws)])
-        nodes = block.centre[:, None] + rule.nodes.T[picked] @ block.factor.mT
-        spread = np.linalg.cholesky(np.nan_to_num(cov) + 1e-10 * np.eye(traits))
-        blur = _ADAPTIVE_BLUR if rule.adaptive else np.minimum(rule.step / 2 / spread, 1)
-        kept = np.sqrt(1 - blur**2) * (nodes - mean[:, None])
-        self.values[rows] = mean[:, None] + kept + blur * normal @ spread.mT
+def draw(posterior: Posterior, keys: Ints, number: int) -> Floats:
+    """Attempts by draws by traits. A node is picked by its weight, then blurred in a way that
+    keeps the mean and covariance."""
+    traits = posterior.traits
+    uniform = _uniform(keys, number * (1 + 2 * traits)).reshape(len(keys), number, -1)
+    radius, angle = uniform[:, :, 1::2], uniform[:, :, 2::2]
+    normal = np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)
 
-    def columns(self) -> dict[str, Floats]:
-        _, draws, traits = self.values.shape
-        suffixes = [f"_theta{k + 1}" for k in range(traits)] if traits > 1 else [""]
-        return {
-            f"pv{m + 1}{suffixes[k]}": self.values[:, m, k] for m, k in np.ndindex(draws, traits)
-        }
+    rule, block, (mean, cov) = posterior.rule, posterior.block, posterior.moments
+    below = np.cumsum(posterior.weights, axis=1)[:, :-1]
+    picked = np.column_stack([(below < uniform[:, [k], 0]).sum(axis=1) for k in range(number)])
+    nodes = block.centre[:, None] + rule.nodes.T[picked] @ block.factor.mT
+    spread = np.linalg.cholesky(np.nan_to_num(cov) + 1e-10 * np.eye(traits))
+    blur = _ADAPTIVE_BLUR if rule.adaptive else np.minimum(rule.step / 2 / spread, 1)
+    kept = np.sqrt(1 - blur**2) * (nodes - mean[:, None])
+    values: Floats = mean[:, None] + kept + blur * normal @ spread.mT
+    return values
 
-    def _uniform(self, rows: Ints, number: int) -> Floats:
-        # Hashing a counter is the SplitMix64 generator.
-        counters = self.keys[rows, None] + _STRIDE * np.arange(1, number + 1, dtype=np.uint64)
-        bits = pd.util.hash_array(counters.ravel()).reshape(counters.shape)
-        return ((bits >> np.uint64(12)) + 0.5) / 2**52
+
+def as_columns(values: Floats) -> dict[str, Floats]:
+    _, draws, traits = values.shape
+    suffixes = [f"_theta{k + 1}" for k in range(traits)] if traits > 1 else [""]
+    return {f"pv{m + 1}{suffixes[k]}": values[:, m, k] for m, k in np.ndindex(draws, traits)}
+
+
+def _uniform(keys: Ints, number: int) -> Floats:
+    # Hashing a counter is the SplitMix64 generator.
+    counters = keys[:, None] + _STRIDE * np.arange(1, number + 1, dtype=np.uint64)
+    bits = pd.util.hash_array(counters.ravel()).reshape(counters.shape)
+    return ((bits >> np.uint64(12)) + 0.5) / 2**52

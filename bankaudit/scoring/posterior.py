@@ -4,24 +4,23 @@ The nodes for an attempt follow from the bank, the prior and its own responses, 
 who else is in the log.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bankaudit.engine.logs import parts_of
 from bankaudit.engine.posterior import Posterior
-from bankaudit.engine.sample import Sample, recentre
+from bankaudit.engine.sample import Sample
 from bankaudit.errors import DesignError
-from bankaudit.model.arrays import Bools, Floats, Ints
+from bankaudit.model.arrays import Floats, Ints, Values
 from bankaudit.model.bank import Bank
 from bankaudit.model.cohort import Cohort
+from bankaudit.model.log import Log
 from bankaudit.model.population import Population
 from bankaudit.model.quadrature import Rule, adaptive_rule, grid
 from bankaudit.model.responses import Responses
 from bankaudit.scoring.modal import modal_scores
-
-Draw = Callable[[Posterior, Ints], None]
-"""Called with a block's posterior and its attempts' rows. A later call for a row overrides."""
+from bankaudit.scoring.plausible import Draws, draw
 
 _REACH = 6.0  # in SDs of the prior
 _STEPS_PER_SD = 6.5
@@ -32,58 +31,75 @@ _CROWDED = 0.35
 
 @dataclass(frozen=True, eq=False)
 class _Job:
+    """One part of the log."""
+
     responses: Responses
     bank: Bank
     prior: Population
+    draws: Draws | None
     offsets: Floats | None
-    record: Draw
+    offset_range: tuple[float, float]
+    """Over the whole log."""
 
     @property
     def cohort(self) -> Cohort:
         effects = None if self.offsets is None else np.eye(self.bank.n_traits)
         return replace(Cohort.of(self.prior), effects=effects)
 
+    def scores(self, posterior: Posterior, rows: Ints | slice) -> tuple[Floats, Floats, Floats]:
+        mean, cov = posterior.moments
+        theta = np.where(np.isfinite(posterior.log_marginal)[:, None], mean, np.nan)
+        values: Floats = np.empty((len(mean), 0, posterior.traits))
+        if self.draws is not None:
+            values = draw(posterior, self.draws.keys[rows], self.draws.number)
+        return theta, np.sqrt(np.einsum("ikk->ik", cov).clip(0)), values
+
 
 def posterior_scores(
-    responses: Responses,
+    log: Log,
     bank: Bank,
     prior: Population,
-    draw: Draw | None = None,
+    draws: Draws | None = None,
     offsets: Floats | None = None,
-) -> tuple[Floats, Floats]:
-    """Posterior means and SDs, attempts by traits. `offsets` move each attempt's prior mean."""
-    theta, se = np.empty((2, responses.n_attempts, bank.n_traits))
+) -> tuple[Floats, Floats, Floats]:
+    """Posterior means and SDs, attempts by traits, and any draws from the posteriors.
+
+    `offsets` move each attempt's prior mean.
+    """
     integrate = _on_grids if bank.n_traits == 1 else _on_own_nodes
+    keys, number = (None, 0) if draws is None else (draws.keys, draws.number)
+    offset_range = (0.0, 0.0) if offsets is None else (offsets.min(), offsets.max())
 
-    def record(posterior: Posterior, rows: Ints) -> None:
-        mean, cov = posterior.moments
-        theta[rows], se[rows] = mean, np.sqrt(np.einsum("ikk->ik", cov).clip(0))
-        lost = ~np.isfinite(posterior.log_marginal)
-        theta[rows[lost]] = np.nan
-        if draw is not None:
-            draw(posterior, rows)
+    def on_part(part: Responses, keys: Ints | None, offsets: Floats | None) -> tuple[Floats, ...]:
+        own = None if keys is None else Draws(keys, number)
+        return integrate(_Job(part, bank, prior, own, offsets, offset_range))
 
-    integrate(_Job(responses, bank, prior, offsets, record))
+    theta, se, values = parts_of(log).joined(on_part, keys, offsets)
     if (lost := np.isnan(theta).any(axis=1)).any():
         raise DesignError(
-            f"The responses of person {responses.attempts['person'].iloc[lost.argmax()]} are "
+            f"The responses of person {log.attempts['person'].iloc[lost.argmax()]} are "
             "impossible under this bank and prior. Check that both are on the same scale."
         )
-    return theta, se
+    return theta, se, values
 
 
-def _on_grids(job: _Job) -> None:
+def _on_grids(job: _Job) -> tuple[Floats, ...]:
     """Everyone starts on one grid. Whoever it is too short or coarse for moves to the next."""
-    waiting = {(0, 0): np.ones(job.responses.n_attempts, bool)}
+    waiting = {(0, 0): np.arange(job.responses.n_attempts)}
+    scores: list[Floats] = []
     while waiting:
         widenings, halvings = tier = min(waiting)
-        chosen = waiting.pop(tier)
-        short, coarse = _pass(job, chosen, _grid(job, widenings, halvings))
+        rows = np.sort(waiting.pop(tier))
+        *found, short, coarse = _pass(job, rows, _grid(job, widenings, halvings))
+        for earlier, better in zip(scores, found, strict=False):
+            earlier[rows] = better
+        scores = scores or found
         short &= widenings < _MOST_WIDENINGS and job.prior.histogram is None
         coarse &= ~short & (halvings < _MOST_HALVINGS)
         for key, moving in ((widenings + 1, halvings), short), ((widenings, halvings + 1), coarse):
             if moving.any():
-                waiting[key] = waiting.get(key, False) | moving
+                waiting[key] = np.append(waiting.get(key, rows[:0]), rows[moving])
+    return tuple(scores)
 
 
 def _grid(job: _Job, widenings: int, halvings: int) -> Rule:
@@ -92,36 +108,32 @@ def _grid(job: _Job, widenings: int, halvings: int) -> Rule:
     # A steep item needs close nodes even where the posterior is wide.
     step = min(sd / _STEPS_PER_SD, max(1.5 / max(np.abs(bank.slopes).max(), 1), sd / 50))
     low, high = mean + _REACH * sd * 2**widenings * np.array([-1, 1])
-    if job.offsets is not None:
-        low, high = low + job.offsets.min(), high + job.offsets.max()
+    low, high = low + job.offset_range[0], high + job.offset_range[1]
     if prior.histogram is not None:
         abilities = prior.histogram[0]
         low, high, step = abilities[0], abilities[-1], min(step, (abilities[1] - abilities[0]) / 4)
     return grid(low, high, step / 2**halvings)
 
 
-def _pass(job: _Job, chosen: Bools, rule: Rule) -> tuple[Bools, Bools]:
-    """Score the chosen attempts. Returns whom the grid was too short, and too coarse, for."""
-    responses, bank = job.responses, job.bank
-    rows, part, parameters = np.flatnonzero(chosen), responses, bank.parameters
-    if len(rows) < len(chosen):
-        part = _only(responses, rows)
+def _pass(job: _Job, rows: Ints, rule: Rule) -> tuple[Values, ...]:
+    """These attempts' scores; and whom the grid was too short, and too coarse, for."""
+    part, bank, parameters = job.responses, job.bank, job.bank.parameters
+    if len(rows) < part.n_attempts:
+        part = _only(part, rows)
     if part.n_responses < 20 * bank.n_items:  # tabulate only the items that were given
         used = np.unique(part.item)
         part, parameters = part.on_items(bank.items[used]), parameters[used]
     sample = Sample(part, covariates=None if job.offsets is None else job.offsets[rows])
     sample.use(rule)
-    short, coarse = np.zeros((2, len(chosen)), bool)
 
-    def work(posterior: Posterior) -> None:
-        own, weights = rows[posterior.block.attempts], posterior.weights
-        job.record(posterior, own)
-        short[own] = weights[:, 0] + weights[:, -1] > 1e-7
-        coarse[own] = np.einsum("iq,iq->i", weights, weights) > _CROWDED
+    def work(posterior: Posterior) -> tuple[Values, ...]:
+        weights = posterior.weights
+        short = weights[:, 0] + weights[:, -1] > 1e-7
+        coarse = np.einsum("iq,iq->i", weights, weights) > _CROWDED
+        return *job.scores(posterior, rows[posterior.block.attempts]), short, coarse
 
-    blocks = sample.cut(max(400_000 // rule.size, 1) * part.n_responses // part.n_attempts)
-    list(sample.map(work, parameters, job.cohort, blocks))
-    return short, coarse
+    size = max(400_000 // rule.size, 1) * part.n_responses // part.n_attempts
+    return sample.joined(work, parameters, job.cohort, size)
 
 
 def _only(responses: Responses, rows: Ints) -> Responses:
@@ -133,19 +145,18 @@ def _only(responses: Responses, rows: Ints) -> Responses:
     return Responses(responses.items, responses.attempts.iloc[rows, :0], starts, item, score)
 
 
-def _on_own_nodes(job: _Job) -> None:
+def _on_own_nodes(job: _Job) -> tuple[Floats, ...]:
     """Adaptive nodes, moved onto each posterior in a fixed number of passes."""
     responses, bank, cohort, parameters = job.responses, job.bank, job.cohort, job.bank.parameters
     sample = Sample(responses, bank.n_traits, covariates=job.offsets)
     sample.use_level(0)
     sample.turning = False  # a score must not depend on the attempt's place in the log
-    sample.centre[:], se = modal_scores(responses, bank, job.prior, "map")
-    sample.factor[:] = se[:, :, None] * np.eye(bank.n_traits)
+    mode, se = modal_scores(responses, bank, job.prior, "map")
+    sample.place_at(mode, se[:, :, None] * np.eye(bank.n_traits))
     for _ in range(3 if job.offsets is None else 8):  # the modes know nothing of offsets
-        list(sample.map(recentre, parameters, cohort))
+        sample.adapt(parameters, cohort)
     rules = (adaptive_rule(bank.n_traits, level) for level in range(1, 5))
     most = 260 if bank.n_traits <= 3 else 1300  # up to three traits, more nodes change nothing
     fine = [rule for rule in rules if rule and rule.size <= most]
     sample.use(fine[-1] if fine else sample.rule)
-    rows = np.arange(responses.n_attempts)
-    list(sample.map(lambda p: job.record(p, rows[p.block.attempts]), parameters, cohort))
+    return sample.joined(lambda p: job.scores(p, p.block.attempts), parameters, cohort)

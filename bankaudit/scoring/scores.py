@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bankaudit.engine.logs import parts_of, rebuilt
 from bankaudit.errors import DesignError, InputError
 from bankaudit.model.arrays import Bools, Floats, Ints
 from bankaudit.model.bank import Bank
+from bankaudit.model.log import Log
 from bankaudit.model.population import Population
 from bankaudit.model.responses import Responses
 from bankaudit.model.wording import count, some
 from bankaudit.scoring.conditioning import latent_regression
 from bankaudit.scoring.modal import default_bounds, modal_scores
-from bankaudit.scoring.plausible import PlausibleValues
+from bankaudit.scoring.plausible import Draws, as_columns
 from bankaudit.scoring.posterior import posterior_scores
 from bankaudit.scoring.settings import Settings
 from bankaudit.scoring.speed import speed_scores
@@ -34,7 +36,7 @@ class Scores:
 
 
 def score_attempts(
-    log: Responses, bank: Bank, settings: Settings, covariates: Floats | None = None
+    log: Log, bank: Bank, settings: Settings, covariates: Floats | None = None
 ) -> Scores:
     """`covariates` holds the terms of `settings.covariates`, a row per attempt."""
     notes: list[str] = []
@@ -46,19 +48,17 @@ def score_attempts(
     if not times_only:
         prior, draws = _prior(usable, settings, notes), None
         if settings.plausible_values:
-            size = bank.n_traits, settings.plausible_values
-            draws = PlausibleValues(ids.take(rows), *size, settings.seed)
+            draws = Draws.of(ids.take(rows), settings.plausible_values, settings.seed)
         if draws and covariates is not None:
             residual, offsets = latent_regression(responses, usable, prior, covariates[rows])
-            posterior_scores(responses, usable, residual, draws.draw, offsets)
+            columns |= as_columns(posterior_scores(responses, usable, residual, draws, offsets)[2])
             notes.append(f"The plausible values are conditioned on {some(settings.covariates)}.")
         pending = draws if covariates is None else None
         columns |= _abilities(responses, usable, prior, settings, pending, notes)
-        columns |= draws.columns() if draws else {}
-    if responses.seconds is not None and _timed_items(usable).any():
+    if responses.has("seconds") and _timed_items(usable).any():
         speed = bank.population.speed if bank.population else None
         speed = speed if settings.method in ("eap", "map") else None
-        found = speed_scores(responses, responses.seconds, usable.times, speed)
+        found = speed_scores(responses, usable.times, speed)
         columns |= dict(zip(("speed", "se_speed"), found, strict=True))
     if not columns:
         raise DesignError("The bank holds only time parameters, and there are no times to score.")
@@ -81,19 +81,25 @@ def _timed_items(bank: Bank) -> Bools:
 
 
 def _scorable(
-    log: Responses, bank: Bank, usable: Bank, settings: Settings, notes: list[str]
-) -> tuple[Responses, Ints, list[str]]:
+    log: Log, bank: Bank, usable: Bank, settings: Settings, notes: list[str]
+) -> tuple[Log, Ints, list[str]]:
     """The responses that count, numbered as `usable`; their attempts' rows; and what is lost."""
-    seconds = log.seconds if settings.speed else None
-    lean = Responses(log.items, log.attempts[[]], log.starts, log.item, log.score, seconds=seconds)
-    if log.pretest is not None and log.pretest.any() and not settings.include_pretest:
+    pretest = 0
+    if log.has("pretest") and not settings.include_pretest:
+        pretest = sum(parts_of(log).map(lambda part: int(np.count_nonzero(part.pretest))))
+    if pretest == log.n_responses:
+        raise DesignError("Every response is marked as pretest. Give --include-pretest.")
+    if pretest:
         notes.append(
-            f"Not counted: {count(int(log.pretest.sum()), 'pretest response')}. "
-            "Count them with --include-pretest."
+            f"Not counted: {count(pretest, 'pretest response')}. Count them with --include-pretest."
         )
-        if log.pretest.all():
-            raise DesignError("Every response is marked as pretest. Give --include-pretest.")
-        lean = _numbered(lean).keep_responses(~log.pretest)
+
+    def counted(part: Responses) -> Responses:
+        core = part.items, part.attempts, part.starts, part.item, part.score
+        lean = Responses(*core, seconds=part.seconds if settings.speed else None)
+        return lean.keep_responses(~part.pretest) if pretest and part.pretest is not None else lean
+
+    lean, rows = rebuilt(replace(log, attempts=log.attempts[["person"]]), counted)
     left_out, absent = [], usable.items.get_indexer(log.items) < 0
     if absent.any():
         given = lean.item_counts()[0]
@@ -109,35 +115,32 @@ def _scorable(
                     f"{why}, so not scored: {count(int(items.sum()), 'item')} with "
                     f"{count(int(given[items].sum()), 'response')} ({some(log.items[items], 50)})."
                 )
-        lean = _numbered(lean)
-    lean = lean.on_items(usable.items)
-    rows = lean.attempts["row"].to_numpy() if "row" in lean.attempts else np.arange(log.n_attempts)
-    return replace(lean, attempts=log.attempts[["person"]].take(rows)), rows, left_out
-
-
-def _numbered(responses: Responses) -> Responses:
-    if "row" in responses.attempts:
-        return responses
-    return replace(responses, attempts=pd.DataFrame({"row": np.arange(responses.n_attempts)}))
+    wanted = usable.items
+    lean, kept = rebuilt(lean, lambda part: part.on_items(wanted))
+    return lean, rows[kept], left_out
 
 
 def _abilities(
-    responses: Responses,
+    responses: Log,
     bank: Bank,
     prior: Population,
     settings: Settings,
-    draws: PlausibleValues | None,
+    draws: Draws | None,
     notes: list[str],
 ) -> dict[str, Any]:
     method, traits = settings.method, bank.n_traits
     low, high = settings.bounds or default_bounds(bank, prior)
+    columns: dict[str, Any] = {}
     if method == "eap" or draws:
-        theta, se = posterior_scores(responses, bank, prior, draws.draw if draws else None)
+        theta, se, values = posterior_scores(responses, bank, prior, draws)
+        columns |= as_columns(values)
     if method != "eap":
         theta, se = modal_scores(responses, bank, prior, method, (low, high))
 
     given = responses.lengths
-    right = np.add.reduceat(responses.score, responses.starts[:-1], dtype=np.int32)
+    (right,) = parts_of(responses).joined(
+        lambda part: (np.add.reduceat(part.score, part.starts[:-1], dtype=np.int32),)
+    )
     bounded = ((theta <= low) | (theta >= high)).any(axis=1) & (method == "ml")
     undefined = np.isnan(theta + se).any(axis=1)
     status = np.select([undefined, right == given, right == 0, bounded], [4, 1, 2, 3], 0)
@@ -161,7 +164,6 @@ def _abilities(
         notes.append(", ".join(f"theta{k} is {x}" for k, x in enumerate(bank.traits, 1)) + ".")
 
     suffixes = [""] if traits == 1 else [str(k + 1) for k in range(traits)]
-    columns: dict[str, Any] = {}
     for k, suffix in enumerate(suffixes):
         columns |= {f"theta{suffix}": theta[:, k], f"se{suffix}": se[:, k]}
     return columns | {"n": given, "n_right": right, "status": status}

@@ -79,7 +79,7 @@ def test_the_gradient_is_the_slope_of_the_likelihood_and_the_sum_of_the_scores()
     (gradient,) = sample.total(lambda p: (p.gradient(True),), parameters, STANDARD)
     numeric = slope_of(lambda x: loglik(sample, x.reshape(-1, 3)), parameters.ravel())
     np.testing.assert_allclose(gradient.ravel(), numeric, atol=1e-5)
-    (scores,) = sample.map(lambda p: p.scores(True).copy(), parameters, STANDARD)
+    (scores,) = sample.joined(lambda p: (p.scores(True).copy(),), parameters, STANDARD)
     np.testing.assert_allclose(pd.DataFrame(scores).groupby(log.item).sum(), gradient, atol=1e-5)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from bankaudit.audits.comparison.scores import Fitted, Terms
 from bankaudit.engine.compiled import kernel
 from bankaudit.engine.posterior import Posterior
-from bankaudit.engine.sample import add_up
 from bankaudit.model.arrays import Floats, Ints
 
 KNOTS = np.linspace(-3.5, 3.5, 15)
@@ -49,10 +48,9 @@ def pseudo_counts(fitted: Fitted, tested: Floats, detailed: bool = False) -> Pse
     axes, middle, sd = _axes(fitted, tested)
     items, guessing = len(tested), bool(tested[:, -1].any())
     width = _SIZE + tested.shape[1] - 1 + guessing
-    others = np.empty(len(fitted.sample.codes) * detailed, np.float32)
     place = np.column_stack([axes, -middle]) / sd[:, None]
 
-    def work(posterior: Posterior) -> tuple[Floats, Floats, Floats]:
+    def work(posterior: Posterior) -> tuple[Floats, ...]:
         terms, block = Terms(posterior, tested), posterior.block
         scores: Floats = np.empty((0, 0))
         odds: Floats = np.empty(0)
@@ -62,11 +60,14 @@ def pseudo_counts(fitted: Fitted, tested: Floats, detailed: bool = False) -> Pse
         covariance = np.zeros((items * detailed, width, width))
         tables = posterior.tables.probability, terms.tables.probability, posterior.rows
         nodes = posterior.weights, posterior.rule.nodes, block.centre, block.factor
-        out = *sums, covariance, others[block.responses]
+        out = *sums, covariance, np.empty(len(block.codes) * detailed, np.float32)
         _tally(block.codes, block.starts, *tables, *nodes, place, scores, odds, *out)
-        return *sums, covariance
+        return *out[:-1], [out[-1]]
 
-    curves, squares, covariance = add_up(fitted.sample.map(work, fitted.parameters, fitted.cohort))
+    curves, squares, covariance, others = fitted.sample.total(
+        work, fitted.parameters, fitted.cohort
+    )
+    others = np.concatenate(others)
     covariance = np.triu(covariance) + np.triu(covariance, 1).mT
     abilities = middle[:, None] + sd[:, None] * KNOTS
     counts, right, residual = curves.transpose(1, 0, 2)
