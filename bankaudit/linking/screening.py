@@ -4,19 +4,14 @@ import numpy as np
 import pandas as pd
 
 from bankaudit.linking.scales import largest_gaps, rescaled
-from bankaudit.model.arrays import Floats
 from bankaudit.model.bank import Bank
+from bankaudit.model.robust import robust_z
 
 FEWEST_ITEMS = 6
 """Quartiles of fewer items say too little."""
 PRACTICAL_GAP = 0.05
 """Curves that never differ by this much in P(right) cannot harm a link, whatever their z."""
 _LEAST_SPREAD = 0.01  # so that items that agree to the last digit do not make z infinite
-
-
-def robust_z(changes: Floats) -> Floats:
-    low, median, high = np.quantile(changes, [0.25, 0.5, 0.75])
-    return (changes - median) / max(0.74 * (high - low), _LEAST_SPREAD)
 
 
 def screen(bank: Bank, base: Bank, threshold: float) -> pd.DataFrame:
@@ -26,7 +21,8 @@ def screen(bank: Bank, base: Bank, threshold: float) -> pd.DataFrame:
     changes = stretch * bank.difficulty - base.difficulty
     shift = -float(np.median(changes))
     gaps = largest_gaps(rescaled(bank, stretch, shift), base)
+    z_a = robust_z(log_ratios, _LEAST_SPREAD)
     # A flat item's difficulty is poorly determined, so each change is taken in logits.
-    z_a, z_b = robust_z(log_ratios), robust_z(base.discrimination * (changes + shift))
+    z_b = robust_z(base.discrimination * (changes + shift), _LEAST_SPREAD)
     outlier = (np.maximum(np.abs(z_a), np.abs(z_b)) > threshold) & (gaps > PRACTICAL_GAP)
     return pd.DataFrame({"z_a": z_a, "z_b": z_b, "outlier": outlier})
