@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Any
 
 from bankaudit.api import saving
 from bankaudit.calibration.calibrate import calibrate as run_calibration
+from bankaudit.calibration.identity import identity
 from bankaudit.calibration.optimiser import MOST_ITERATIONS
 from bankaudit.calibration.plan import make_plan
 from bankaudit.calibration.settings import Settings
@@ -15,6 +17,7 @@ from bankaudit.errors import InputError
 from bankaudit.files.banks.loadings import read_loadings
 from bankaudit.files.banks.options import BankOptions
 from bankaudit.files.banks.read import read_bank
+from bankaudit.files.checkpoints import Checkpoints
 from bankaudit.files.logs.options import LogOptions
 from bankaudit.files.logs.spread import open_log
 from bankaudit.model.bank import Bank
@@ -45,6 +48,7 @@ def calibrate(
     times: bool = True,
     repair: bool = True,
     save_persons: bool = False,
+    checkpoint_every: float = 30,
     threads: int | None = None,
     scheduler: Any = None,
     log_options: LogOptions | None = None,
@@ -76,6 +80,8 @@ def calibrate(
         times: Whether to fit the time model when the log has times.
         repair: Whether to test that item selection is ignorable, and correct the fit if not.
         save_persons: Also write each attempt's ability and speed to persons.csv.
+        checkpoint_every: Seconds between checkpoints, which are kept in `output`. The same call
+            resumes from them if the fit was interrupted.
         threads: How many to use; the default is one per core. Results do not depend on it.
         scheduler: A Dask scheduler's address, or a client, to run on. Results do not change.
 
@@ -87,6 +93,8 @@ def calibrate(
         raise InputError(
             f"drifted_anchors must be report, free or ignore, not {drifted_anchors!r}."
         )
+    if not isinstance(checkpoint_every, int | float) or not checkpoint_every >= 0:
+        raise InputError(f"checkpoint_every must be 0 or more seconds, not {checkpoint_every!r}.")
     saving.check(output, "calibrate")
     fixed, first = (None if b is None else read_bank(b, bank_options) for b in (anchors, start))
     pattern = None if loadings is None else read_loadings(loadings)
@@ -116,18 +124,23 @@ def calibrate(
         responses = open_log(log, log_options, columns)
         if fixed is not None:
             fixed = _released(fixed, [free] if isinstance(free, str) else list(free))
-        calibration = run_calibration(make_plan(responses, settings, pattern, fixed, first))
-        if fixed is not None and drifted_anchors != "ignore" and settings.model != "lognormal":
-            from bankaudit.audits.anchors import screen
+        plan_with = partial(make_plan, responses, settings, pattern, start=first)
+        plan = plan_with(fixed)
+        checkpoints = Checkpoints(output, checkpoint_every, partial(identity, plan))
+        with checkpoints.kept():
+            calibration = run_calibration(plan)
+            if fixed is not None and drifted_anchors != "ignore" and settings.model != "lognormal":
+                from bankaudit.audits.anchors import screen
 
-            drifted = screen(responses, fixed, calibration.bank)
-            if drifted and drifted_anchors == "free":
-                plan = make_plan(responses, settings, pattern, _released(fixed, drifted), first)
-                calibration = run_calibration(plan)
-            _name_drifted(calibration, drifted, freed=drifted_anchors == "free")
+                drifted = screen(responses, fixed, calibration.bank)
+                if drifted and drifted_anchors == "free":
+                    calibration = run_calibration(plan_with(_released(fixed, drifted)))
+                _name_drifted(calibration, drifted, freed=drifted_anchors == "free")
+    calibration.summary["notes"] += checkpoints.notes()
     if save_persons:
         calibration.tables["persons"] = calibration.persons
     saving.save(calibration, output)
+    checkpoints.discard()
     return calibration
 
 

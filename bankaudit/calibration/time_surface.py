@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bankaudit.calibration.climber import Point
+from bankaudit.engine.journal import remembered
 from bankaudit.engine.parts import Parts, Sums
 from bankaudit.engine.speed import TimedPart, Times
 from bankaudit.model.arrays import Bools, Floats
@@ -95,8 +96,11 @@ class TimeSurface:
         values, _, sd = given = self.unpack(vector)
         log_alpha = values[:, 1]
         precision = np.exp(2 * log_alpha)
-        sums, loglik, of_effects, of_variance, on_effects, on_variance = self._parts.total(
-            lambda part: part.sums(*given)
+        sums, loglik, of_effects, of_variance, on_effects, on_variance = remembered(
+            "times",
+            [vector],
+            self.times.n_responses,
+            lambda: self._parts.total(lambda part: part.sums(*given)),
         )
         n, error, square, spread, spread_of_square = sums.T
         loglik = loglik + n @ (log_alpha - np.log(2 * np.pi) / 2) - precision @ square / 2

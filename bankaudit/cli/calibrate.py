@@ -94,6 +94,14 @@ def _choice(*names: str) -> click.Choice[str]:
 @click.option(
     "--save-persons", is_flag=True, help="Also write abilities and speeds to persons.csv."
 )
+@click.option(
+    "--checkpoint-every",
+    type=click.FloatRange(0),
+    default=30,
+    show_default=True,
+    metavar="SECONDS",
+    help="How often to save progress. The same command resumes an interrupted fit.",
+)
 @computing.threads
 @computing.scheduler
 @bank_options

@@ -1,6 +1,6 @@
 """The posterior of a block of attempts, and the sums that estimators and audits take from it."""
 
-from functools import cache, cached_property
+from functools import cache
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from bankaudit.engine import kernels
 from bankaudit.engine.blocks import Block
 from bankaudit.engine.lanes import padded, scratch
+from bankaudit.engine.lazy import lazy
 from bankaudit.engine.tables import Tables, tables_by_item, tables_by_response
 from bankaudit.model.arrays import Floats, Ints
 from bankaudit.model.cohort import Cohort
@@ -50,7 +51,7 @@ class Posterior:
     def loglik(self) -> float:
         return float(self.log_marginal @ self.block.weight)
 
-    @cached_property
+    @lazy
     def moments(self) -> tuple[Floats, Floats]:
         """Each attempt's posterior mean and covariance."""
         raw = self.weights @ self.rule.monomials[1:].T
@@ -62,7 +63,7 @@ class Posterior:
         factor = self.block.factor
         return self.block.centre + np.einsum("ikm,im->ik", factor, mean), factor @ cov @ factor.mT
 
-    @cached_property
+    @lazy
     def counts(self) -> Floats:
         """Expected responses per outcome (2 * item + score) and node. One trait only."""
         counts = scratch("counts", 2 * len(self.parameters), self.rule.size)

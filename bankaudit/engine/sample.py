@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from bankaudit.engine.blocks import Block
+from bankaudit.engine.journal import remembered
 from bankaudit.engine.logs import block_responses, parts_of
 from bankaudit.engine.parts import Parts, Sums, add_up, end_to_end
 from bankaudit.engine.posterior import Posterior
-from bankaudit.engine.tables import add_information, tables_by_item
+from bankaudit.engine.tables import Tables, add_information, tables_by_item
 from bankaudit.engine.workers import in_order
 from bankaudit.model.arrays import Bools, Floats, Ints
 from bankaudit.model.cohort import Cohort
@@ -34,7 +35,10 @@ class Pass:
     ) -> None:
         self.parameters, self.cohort = np.ascontiguousarray(parameters, float), cohort
         self.rule, self.turning, self.size = rule, turning, size
-        self._tables = None if rule.adaptive else tables_by_item(self.parameters, rule.nodes)
+
+    @cached_property
+    def _tables(self) -> Tables | None:
+        return None if self.rule.adaptive else tables_by_item(self.parameters, self.rule.nodes)
 
     def __reduce__(self) -> tuple[Any, ...]:  # the tables are quicker to make than to send
         return Pass, (self.parameters, self.cohort, self.rule, self.turning, self.size)
@@ -147,7 +151,12 @@ class Sample:
     def total(self, work: Callable[[Posterior], Sums], parameters: Floats, cohort: Cohort) -> Sums:
         """The sum over blocks of each thing that `work` returns."""
         each = self.under(parameters, cohort)
-        return self.parts.total(lambda part: add_up(each.over(part, work)))
+        return remembered(
+            work.__qualname__,
+            (parameters, cohort.means, cohort.covs, self.rule.nodes),
+            self.n_responses,
+            lambda: self.parts.total(lambda part: add_up(each.over(part, work))),
+        )
 
     def joined(
         self,

@@ -40,7 +40,7 @@ class TimedPart:
 
 class Times:
     def __init__(self, log: Log, weight: Floats) -> None:
-        self.n_items, self.weight = log.n_items, weight
+        self.n_items, self.n_responses, self.weight = log.n_items, log.n_responses, weight
         self.parts = parts_of(log).kept(TimedPart.of, weight)
 
     def raw_moments(self) -> tuple[Ints, Floats, Floats]:

@@ -1,12 +1,12 @@
 """The response function of `model.curves` tabulated over nodes: all that the E-step sees of it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from bankaudit.engine.compiled import kernel
 from bankaudit.engine.lanes import WIDTH, aligned, clip, exp, load, scratch, spread, store
+from bankaudit.engine.lazy import lazy
 from bankaudit.model.arrays import Floats, Ints
 
 
@@ -23,12 +23,12 @@ class Tables:
     memory: str | None = None
     """The name of the thread's scratch memory that holds them; None if they have their own."""
 
-    @cached_property
+    @lazy
     def guessing_score(self) -> Floats:
         """Derivative of the log probability with respect to guessing."""
         return self._derived(False)
 
-    @cached_property
+    @lazy
     def curvature(self) -> Floats:
         """Second derivative of the probability with respect to the logit, over the probability."""
         return self._derived(True)

@@ -1,5 +1,6 @@
 """Logs with known parameters, and a plain evaluator that shares no code with the package."""
 
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 from scipy.special import expit, logsumexp
 
 import bankaudit
+from bankaudit import progress
 from tests.reference import workloads
 
 REFERENCE_PRIOR = "a=lognormal(0, 0.5), intercept=normal(0, 3), c=logitnormal(-1.4, 0.5)"
@@ -70,3 +72,22 @@ def slope_of(function, x, step=1e-5):
     """Central differences along every coordinate."""
     steps = step * np.eye(len(x))
     return np.array([(function(x + h) - function(x - h)) / (2 * step) for h in steps])
+
+
+@contextmanager
+def after_steps(steps, act):
+    """Call `act` once, in the middle of the fit."""
+    taken = []
+
+    @contextmanager
+    def display(label, total):
+        def advance(_):
+            taken.append(label == "Fitting items")
+            if taken[-1] and sum(taken) == steps:
+                act()
+
+        yield advance
+
+    with progress.shown_by(display):
+        yield
+    assert sum(taken) > steps

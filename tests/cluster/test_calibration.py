@@ -1,0 +1,123 @@
+import os
+import signal
+import socket
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import bankaudit
+from bankaudit.cli.main import main
+from bankaudit.engine import cluster
+from bankaudit.engine.logs import parts_of
+from tests.calibration.logs import after_steps, ordinary_log, workload
+from tests.cluster.clusters import assert_same_run, two_workers
+from tests.reference import loadings_of
+
+
+@cache
+def adaptive(name="cat", hint=0.0):
+    """Large enough to be cut in parts."""
+    log, truth = workload(name, hint=hint, persons=3500, items=90, length=20)
+    random, size = np.random.default_rng(0), log.n_attempts
+    columns = {"site": random.choice(["north", "south"], size), "age": random.normal(size=size)}
+    log = replace(log, attempts=log.attempts.assign(**columns, w=random.uniform(0.5, 2, size)))
+    assert len(parts_of(log)) > 1
+    return log, truth
+
+
+def cases():
+    log, truth = adaptive()
+    two, two_truth = adaptive("mat")
+    return {
+        "3pl": (log, {"model": "3pl"}),
+        "people": (log, {"group": "site", "covariates": "age", "weight": "w"}),
+        "anchors": (log, {"anchors": truth[::2], "population": "histogram"}),
+        "traits": (two, {"loadings": loadings_of(two_truth)}),
+        "repair": (adaptive(hint=0.9)[0], {"model": "1pl", "times": False}),
+    }
+
+
+@pytest.mark.parametrize("case", ["3pl", "people", "anchors", "traits", "repair"])
+def test_a_fit_is_the_same_to_the_last_digit(client, case):
+    log, options = cases()[case]
+    here = bankaudit.calibrate(log, save_persons=True, **options)
+    assert_same_run(bankaudit.calibrate(log, save_persons=True, scheduler=client, **options), here)
+    assert (case == "repair") == here.summary["ignorability"].get("repaired", False)
+
+
+@pytest.mark.parametrize("name", ["cat", "mat"])
+@pytest.mark.parametrize(
+    "options", [{}, {"method": "wle"}, {"plausible_values": 2, "covariates": ["site"]}]
+)
+def test_scores_are_the_same_to_the_last_digit(client, name, options):
+    log, truth = adaptive(name)
+    log = replace(log, pretest=(log.position == 3) | (log.attempt_index() == 7))
+    with pytest.warns(UserWarning, match="Not in the bank|Blank"):
+        here, there = (
+            bankaudit.score(log, truth[5:], scheduler=where, **options) for where in (None, client)
+        )
+    pd.testing.assert_frame_equal(there, here, check_exact=True)
+
+
+def test_the_command_takes_an_address(client, tmp_path):
+    bankaudit.ingest(adaptive()[0].to_frame(), tmp_path / "store")
+    for name, more in ("here", []), ("there", ["--scheduler", client.scheduler.address]):
+        command = ["calibrate", str(tmp_path / "store"), "-o", str(tmp_path / name), *more]
+        assert CliRunner().invoke(main, command).exit_code == 0
+    for file in "items.csv", "summary.json":
+        assert (tmp_path / "there" / file).read_bytes() == (tmp_path / "here" / file).read_bytes()
+
+
+def test_a_worker_killed_in_mid_fit_changes_nothing(tmp_path):
+    bankaudit.ingest(adaptive()[0].to_frame(), tmp_path)
+    with two_workers() as own:
+        victim = next(iter(own.cluster.workers.values()))
+        address = victim.worker_address
+
+        def kill():
+            assert own.has_what()[address]  # so its part of the log is lost with it
+            os.kill(victim.pid, signal.SIGKILL)
+
+        with after_steps(8, kill):
+            there = bankaudit.calibrate(tmp_path, scheduler=own)
+        assert address not in own.nthreads()
+    assert_same_run(there, bankaudit.calibrate(tmp_path))
+
+
+def test_a_fit_that_loses_its_cluster_says_so_and_resumes_without_one(tmp_path, monkeypatch):
+    log = adaptive()[0]
+    monkeypatch.setattr(cluster, "WORKER_SECONDS", 0.5)
+    with two_workers() as own:
+        with (
+            pytest.raises(bankaudit.ClusterError, match="no worker"),
+            after_steps(8, lambda: own.cluster.scale(0)),
+        ):
+            bankaudit.calibrate(log, tmp_path, scheduler=own, checkpoint_every=0)
+        with pytest.raises(bankaudit.ClusterError, match="dask worker"):
+            bankaudit.calibrate(log, scheduler=own)
+    with pytest.raises(bankaudit.ClusterError, match="closed"):
+        bankaudit.calibrate(log, scheduler=own)
+    resumed = bankaudit.calibrate(log, tmp_path)
+    assert "Resumed" in resumed.summary["notes"].pop()
+    assert_same_run(resumed, bankaudit.calibrate(log))
+
+
+def test_errors_in_the_data_and_the_setup_name_their_cause(client, monkeypatch):
+    log = ordinary_log()
+    apart = log[(log["person"] % 2 == 0) == (log["item"] < "q06")]
+    with pytest.raises(bankaudit.DesignError, match="disconnected"):
+        bankaudit.calibrate(apart, scheduler=client)
+    with pytest.raises(bankaudit.InputError, match="an address or a Dask client"):
+        bankaudit.calibrate(log, scheduler=8786)
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.3)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        with pytest.raises(bankaudit.ClusterError, match="No Dask scheduler answers"):
+            bankaudit.calibrate(log, scheduler=f"tcp://127.0.0.1:{silent.getsockname()[1]}")
+    monkeypatch.setattr(cluster, "__version__", "99.0")
+    with pytest.raises(bankaudit.ClusterError, match="same release"):
+        bankaudit.calibrate(log, scheduler=client)
