@@ -1,11 +1,12 @@
 """A Dask cluster as a host. What a lost worker held is made again, by the calls that made it."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from functools import cache, lru_cache
-from importlib import metadata
+from importlib import import_module
 from itertools import count
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -14,6 +15,7 @@ import dask
 from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 from distributed.deploy import Cluster
+from distributed.utils import silence_logging_cmgr
 from threadpoolctl import threadpool_limits
 
 from bankaudit.engine.hosts import Calls
@@ -43,19 +45,25 @@ def connected(scheduler: Any) -> Iterator["DaskHost"]:
         if isinstance(scheduler, Client):
             client = scheduler
         else:
+            stack.enter_context(silence_logging_cmgr(logging.CRITICAL))  # we give the causes
             client = stack.enter_context(_new_client(scheduler))
         if client.status != "running":
             raise ClusterError("The Dask client is closed. Make a new one.")
         try:
             host = DaskHost(client)
-            host.check_workers()
+            host.check_releases()
             yield host
         except KilledWorker as error:
             raise ClusterError(
                 "Worker after worker died on the same task, most likely for want of memory. Give "
                 "each more (--memory-limit), or start more of them."
             ) from error
-        except (CancelledError, CommClosedError) as error:
+        except Exception as error:
+            # Dask reports a lost scheduler in many ways, by what it was doing at the time.
+            if client.status == "running" and not isinstance(
+                error, CancelledError | CommClosedError
+            ):
+                raise
             raise ClusterError("The connection to the Dask scheduler was lost.") from error
 
 
@@ -74,21 +82,24 @@ class DaskHost:
         self.client = client
         self._name, self._numbers = uuid4().hex, count()
 
-    def check_workers(self) -> None:
+    def check_releases(self) -> None:
         """Another release's kernels could give other numbers, with no error to show it."""
 
         def installed() -> str:  # sent as code, so it runs where the package is absent
             try:
-                return metadata.version("bankaudit")
-            except metadata.PackageNotFoundError:
-                return "none"
+                return str(import_module("bankaudit.version").__version__)
+            except ImportError:
+                return ""
 
         self._workers()
+        versions = {"The scheduler": self.client.run_on_scheduler(installed)}
         for address, version in self.client.run(installed, on_error="ignore").items():
+            versions[f"The worker at {address}"] = version
+        for where, version in versions.items():
             if version != __version__:
                 raise ClusterError(
-                    f"The worker at {address} has bankaudit {version}, and this is {__version__}. "
-                    "Install the same release on every worker."
+                    f"{where} has {f'bankaudit {version}' if version else 'no bankaudit'}, and "
+                    f"this is {__version__}. Install the same release on the whole cluster."
                 )
 
     def results(self, work: Callable[..., Result], calls: Calls) -> Iterator[Result]:

@@ -31,21 +31,32 @@ def unpacked(data: bytes) -> Any:
 
 
 class Parcel:
-    """A value that Dask cannot look into, and whose arrays arrive aligned and writable."""
+    """A value that Dask cannot look into, and whose arrays arrive aligned and writable.
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    It is opened only where it is used, so the scheduler merely passes bytes along.
+    """
+
+    def __init__(self, value: Any, sealed: bool = False) -> None:
+        self._content = value, sealed
+
+    @property
+    def value(self) -> Any:
+        value, sealed = self._content
+        if sealed:
+            value = unpacked(value)
+            self._content = value, False
+        return value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpacked_parcel, (packed(self.value),)
+        value, sealed = self._content
+        return Parcel, (value if sealed else packed(value), True)
 
     def __sizeof__(self) -> int:
         """Dask goes by this in moving work to data, and in spilling data to disk."""
+        value, sealed = self._content
+        if sealed:
+            return len(value)
         arrays: list[pickle.PickleBuffer] = []
         stream = io.BytesIO()
-        _Pickler(stream, protocol=5, buffer_callback=arrays.append).dump(self.value)
+        _Pickler(stream, protocol=5, buffer_callback=arrays.append).dump(value)
         return stream.tell() + sum(memoryview(each).nbytes for each in arrays)
-
-
-def _unpacked_parcel(data: bytes) -> Parcel:
-    return Parcel(unpacked(data))
