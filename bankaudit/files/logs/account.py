@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bankaudit.files.logs.attempts import natural_index
 from bankaudit.files.logs.columns import look_up, strides
-from bankaudit.files.logs.finish import item_order
 from bankaudit.files.logs.rows import Part, Rows
 from bankaudit.files.logs.times import median_time
 from bankaudit.model.arrays import Ints
@@ -57,7 +57,8 @@ def rejected_table(parts: list[Part]) -> pd.DataFrame:
 
 def item_table(rows: Rows) -> pd.DataFrame:
     """Per item, how often each outcome occurs."""
-    items, place = item_order(rows)
+    items = natural_index({*rows["item"].used_labels().to_pylist(), *rows.idle_items})
+    place = items.get_indexer(rows["item"].labels.to_pylist()).astype(np.int32)
     counts = np.zeros(4 * len(items), np.int64)
     for part in strides(len(rows)):
         cell = look_up(4 * place, rows["item"].codes[part]) + rows["outcome"][part]

@@ -12,21 +12,15 @@ from bankaudit.errors import InputError, OutputError
 from bankaudit.files.fingerprints import fingerprint
 from bankaudit.files.logs import account, attempts
 from bankaudit.files.logs.assemble import assemble, fingerprints, parse_all, saved_settings
-from bankaudit.files.logs.finish import treatment
 from bankaudit.files.logs.options import LogOptions
+from bankaudit.files.logs.outline import in_period, note_long_attempts, outline_of
 from bankaudit.files.logs.pseudonyms import key_check
 from bankaudit.files.logs.rows import Rows, end_to_end
-from bankaudit.files.logs.store import (
-    DATA,
-    FORMAT_VERSION,
-    RULES,
-    Store,
-    is_store,
-    open_store,
-    write_rows,
-)
+from bankaudit.files.logs.skips import count_skips, treatment_notes
+from bankaudit.files.logs.store import DATA, FORMAT_VERSION, RULES, Store, is_store, open_store
+from bankaudit.files.logs.store_file import write_rows
 from bankaudit.files.logs.timing_log import UNMATCHED
-from bankaudit.files.logs.unreached import check_unreached
+from bankaudit.files.logs.unreached import find_unreached, unreached_notes
 from bankaudit.files.outputs import (
     HIDDEN,
     csv_bytes,
@@ -36,7 +30,7 @@ from bankaudit.files.outputs import (
     writable_place,
 )
 from bankaudit.files.runs import is_vacant, jsonable
-from bankaudit.model.arrays import Ints
+from bankaudit.model.arrays import Bools, Ints
 from bankaudit.version import __version__
 
 _CONFLICT_RULES = ("duplicates", "rescored", "repeated_times", "invalid")
@@ -113,14 +107,18 @@ def _draft(given: list[Any], store: Store | None, options: LogOptions) -> _Draft
     logs = parse_all(given, options, None, first_digest)
     parts = [log.parts[0] for log in logs]
     stored = [store.rows()] if store else []
+    if store:
+        store.file.close()  # Windows cannot replace a file that is open
     rows, starts = assemble(stored + logs, options)
+    note_long_attempts(outline := outline_of(rows, starts))
     if any(options.period()) and logs:
-        starts = _keep_period(rows, starts, options)
+        starts = _keep_period(rows, starts, in_period(outline, *options.period()))
     rows.notes += [f"{name} is already in the store, and was not read again." for name in known]
     # What is only inferred is reported but not stored, or an overlapping export would conflict.
     logged = rows["outcome"].copy()
-    check_unreached(rows, starts, bool(options.infer_not_reached))
-    rows.notes += treatment(rows["outcome"], options)[1]
+    infer = bool(options.infer_not_reached)
+    rows.notes += unreached_notes([find_unreached(rows, starts, infer)], rows.columns, infer)
+    rows.notes += treatment_notes(count_skips(rows["outcome"]), options)
     items, counts = account.item_table(rows), account.row_counts(parts)
     rows.columns["outcome"] = logged
     rules = {name: getattr(options, name) for name in RULES if getattr(options, name) is not None}
@@ -177,9 +175,8 @@ def _new_and_known(
     return new, [found["name"] for found in prints if found["sha256"] in done]
 
 
-def _keep_period(rows: Rows, starts: Ints, options: LogOptions) -> Ints:
+def _keep_period(rows: Rows, starts: Ints, inside: Bools) -> Ints:
     """Reject the new attempts that began outside the period. What is in the store stays."""
-    inside = attempts.in_period(rows, starts, *options.period())
     if rows.parts[0].holds == "store":
         origin = rows.origin_of(np.arange(len(rows), dtype=np.int32))
         inside |= np.minimum.reduceat(origin, starts[:-1]) < rows.parts[0].size

@@ -5,7 +5,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
@@ -23,7 +22,7 @@ from bankaudit.files.logs.rows import Part, Rows, end_to_end
 from bankaudit.files.logs.scores import read_key
 from bankaudit.files.logs.timing_log import join_times
 from bankaudit.model.arrays import Ints
-from bankaudit.model.wording import count, some
+from bankaudit.model.wording import some
 
 
 def parse_all(
@@ -65,7 +64,9 @@ def _tell_numbered_people_apart(logs: list[Rows], first_digest: str | None) -> N
 
 def _short_names(inputs: list[Any]) -> list[str]:
     """Notes get shared, so they name a file's folder only to tell it from a namesake."""
-    paths = [Path(x if isinstance(x, str | PathLike) else "DataFrame") for x in inputs]
+    paths = [
+        Path(x).absolute() if isinstance(x, str | PathLike) else Path("DataFrame") for x in inputs
+    ]
     names = [path.name for path in paths]
     names = [x.name if names.count(x.name) == 1 else str(Path(*x.parts[-2:])) for x in paths]
     return [x if names.count(x) == 1 else f"{x} (input {k + 1})" for k, x in enumerate(names)]
@@ -115,13 +116,11 @@ def assemble(logs: list[Rows], options: LogOptions) -> tuple[Rows, Ints]:
         times_only = end_to_end(timing)
         rows.notes += times_only.notes
         join_times(rows, starts, times_only, options)
-    for role in rows.columns.keys() & {"time", "timestamp", "position", "option", "attempt"}:
-        if not (rows.is_known(role, slice(1000)).any() or rows.is_known(role).any()):
-            del rows.columns[role]
+    for role in rows.blank_roles():
+        del rows.columns[role]
     if "time" in rows and (len(parts) > 1 or parts[0].holds != "store"):
         stated = options.time_unit is not None or parts[0].holds == "store"
         times.check_within_attempts(rows, starts, stated)
-    _note_long_attempts(rows, starts)
     return rows, starts
 
 
@@ -144,13 +143,3 @@ def _refuse_row_numbers_as_people(rows: Rows, starts: Ints, options: LogOptions)
             f"{rows.parts[-1].name}: {name} differs on every row, so it is not the person. "
             "Name the right column with --column person=NAME."
         )
-
-
-def _note_long_attempts(rows: Rows, starts: Ints) -> None:
-    if "timestamp" in rows and "attempt" not in rows:
-        span = np.fmax.reduceat(rows["timestamp"], starts[:-1]) - attempts.began(rows, starts)
-        if long := int((span > np.timedelta64(24, "h")).sum()):
-            rows.notes.append(
-                f"The responses of {count(long, 'person')} span more than a day, and count as "
-                "one attempt each. If they are retakes, give --attempt-gap HOURS."
-            )

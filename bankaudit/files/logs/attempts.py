@@ -1,8 +1,7 @@
-"""Rows gathered into attempts, in order of position, and the rules that pick whole attempts."""
+"""Rows gathered into attempts, in order of position."""
 
 import re
-from collections.abc import Iterator
-from datetime import datetime
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -13,8 +12,7 @@ import pyarrow as pa
 from bankaudit.errors import InputError
 from bankaudit.files.logs.columns import Coded, look_up, strides
 from bankaudit.files.logs.rows import Rows
-from bankaudit.model.arrays import Bools, Ints
-from bankaudit.model.wording import count
+from bankaudit.model.arrays import Ints
 
 _STRETCH_ROWS = 1 << 17
 
@@ -28,6 +26,11 @@ def natural_order(labels: list[str]) -> list[int]:
         return pieces, labels[index]
 
     return sorted(range(len(labels)), key=key)
+
+
+def natural_index(labels: Iterable[str]) -> pd.Index:
+    listed = list(labels)
+    return pd.Index([listed[k] for k in natural_order(listed)], dtype=str)
 
 
 def natural_ranks(column: Coded) -> Ints:
@@ -75,12 +78,16 @@ def group_attempts(rows: Rows) -> Ints:
         del starts
         rows.keep(_grouping_order(rows))
         starts = attempt_starts(rows)
+    order_by_position(rows, starts)
+    return starts
+
+
+def order_by_position(rows: Rows, starts: Ints) -> None:
     if "position" in rows:
         falls = rows["position"][1:] < rows["position"][:-1]
         falls[starts[1:-1] - 1] = False
         if falls.any():
             rows.keep(order_within(starts, rows["position"]))
-    return starts
 
 
 def _grouping_order(rows: Rows) -> Ints:
@@ -111,49 +118,3 @@ def split_at_pauses(rows: Rows, hours: float) -> None:
     codes = np.empty(len(rows), np.int32)
     codes[order] = names.codes[np.cumsum(begins) - 1]
     rows.columns["attempt"] = Coded(codes, names.labels)
-
-
-def began(rows: Rows, starts: Ints) -> Any:
-    """Each attempt's earliest timestamp."""
-    return np.fmin.reduceat(rows["timestamp"], starts[:-1])
-
-
-def in_period(rows: Rows, starts: Ints, first: datetime | None, last: datetime | None) -> Bools:
-    """Which attempts began in the period. Cutting one in two would bias an adaptive test's fit."""
-    if "timestamp" not in rows or np.isnat(start := began(rows, starts)).all():
-        raise InputError(
-            "--since and --until need timestamps, and the log has none. If a column holds them, "
-            "name it with --column timestamp=NAME."
-        )
-    inside = start >= np.datetime64(first or datetime.min)
-    inside &= start <= np.datetime64(last or datetime.max)
-    if not inside.any():
-        raise InputError(
-            f"No attempt began in the period given by --since and --until. The log runs from "
-            f"{np.nanmin(start)} to {np.nanmax(start)}."
-        )
-    undated = int(np.isnat(start).sum())
-    rows.notes.append(
-        f"{inside.sum():,} of {count(len(inside), 'attempt')} began in the period and are used"
-        + (f"; {undated:,} with no timestamp are left out." if undated else ".")
-    )
-    return np.asarray(inside)
-
-
-def chosen_retakes(rows: Rows, starts: Ints, rule: str) -> Bools:
-    """Each person's `first` or `last` attempt: by date if all have one, else by attempt id."""
-    first = starts[:-1]
-    person = rows["person"].codes[first]
-    if "attempt" not in rows:
-        return np.ones(len(first), bool)
-    keys = [natural_ranks(rows["attempt"][first])]
-    if "timestamp" in rows and not np.isnat(start := began(rows, starts)).any():
-        keys.append(start)
-    elif any(re.fullmatch("p[0-9a-f]{24}", x) for x in rows["attempt"].labels[:50].to_pylist()):
-        raise InputError(f"--retakes {rule} needs timestamps, as the attempt ids are pseudonyms.")
-    order = np.lexsort((*keys, person))
-    chosen = np.zeros(len(first), bool)
-    chosen[order[~pd.Index(person[order]).duplicated(rule)]] = True
-    if left := int((~chosen).sum()):
-        rows.notes.append(f"Only each person's {rule} attempt is used, leaving out {left:,}.")
-    return chosen

@@ -4,12 +4,13 @@ Text is held as small integer codes into a list of distinct labels. All cleaning
 then done on the labels, which are few, and never on the rows, which are many.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
@@ -117,10 +118,29 @@ class Coded:
     def counts(self) -> Ints:
         return tally(self.codes, len(self.labels))
 
+    def used_labels(self) -> pa.Array:
+        return self.labels.filter(self._used())
+
+    def first_labels(self, most: int) -> pa.Array:
+        """Distinct, in the order of the rows."""
+        return self.labels.take(pd.unique(self.codes)[:most])
+
+    def trimmed(self) -> "Coded":
+        """With only the labels in use."""
+        if (used := self._used()).all():
+            return self
+        codes = (np.cumsum(used) - 1).astype(self.codes.dtype)
+        return Coded(look_up(codes, self.codes), self.labels.filter(used))
+
+    def _used(self) -> Bools:
+        used = np.zeros(len(self.labels), bool)
+        for part in strides(len(self)):
+            used[self.codes[part].astype(np.intp)] = True
+        return used
+
     def to_arrow(self) -> pa.DictionaryArray:
         """With only the labels in use, and nulls for empty cells."""
-        used = np.zeros(len(self.labels), bool)
-        used[self.codes] = True
+        used = self._used()
         empty = used & to_numpy(pc.equal(self.labels, ""))
         used &= ~empty
         codes = look_up(np.cumsum(used, dtype=np.int32) - 1, self.codes)
@@ -185,6 +205,14 @@ class GrowingText:
             self._codes.add(look_up(codes[first:], block.codes))
             first += len(block.labels)
         self._waiting, self._waiting_labels = [], 0
+
+
+def joined_text(blocks: Iterable[Coded]) -> Coded:
+    """Of text that is already clean."""
+    text = GrowingText()
+    for block in blocks:
+        text.add(block)
+    return text.finish(clean=False)
 
 
 @dataclass(frozen=True, eq=False)

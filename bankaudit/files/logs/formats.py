@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,7 @@ def open_source(given: Any, options: LogOptions) -> Source:
     if isinstance(given, pd.DataFrame):
         source = frame_source(given)
     elif (kind := extension(path := existing_file(given))) in PARQUET:
-        source = parquet_source(open_parquet(path), str(path))
+        source = _parquet_source(path)
     elif kind in (".jsonl", ".ndjson", ".json"):
         source = _json_source(path, options)
     elif kind in WORKBOOKS:
@@ -49,31 +50,42 @@ def open_source(given: Any, options: LogOptions) -> Source:
     return source
 
 
-def open_parquet(path: Path) -> Any:
-    import pyarrow.parquet as pq
-
+@contextmanager
+def reading_parquet(path: Path) -> Iterator[None]:
     try:
-        file = pa.OSFile(str(path))  # one handle, in case a writer replaces the file meanwhile
-        schema = pq.read_schema(file)
-        text = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
-        return pq.ParquetFile(
-            file, read_dictionary=text, pre_buffer=False, page_checksum_verification=True
-        )
-    except (pa.ArrowException, OSError, ValueError) as error:
+        yield
+    except (pa.ArrowException, OSError, KeyError, ValueError) as error:
         raise InputError(f"Cannot read {path} as Parquet: {error}") from None
 
 
-def parquet_source(file: Any, name: str) -> Source:
-    limits.refuse_past(limits.ROWS, file.metadata.num_rows, "rows", name)
+def parquet_reader(file: pa.NativeFile, metadata: Any, text: list[str]) -> Any:
+    """It holds a page at a time, and gives the `text` columns as dictionaries."""
+    import pyarrow.parquet as pq
+
+    return pq.ParquetFile(
+        file,
+        metadata=metadata,
+        read_dictionary=text,
+        pre_buffer=False,
+        buffer_size=1 << 18,
+        page_checksum_verification=True,
+    )
+
+
+def _parquet_source(path: Path) -> Source:
+    with reading_parquet(path):
+        handle = pa.OSFile(str(path))  # one handle, in case a writer replaces the file meanwhile
+        plain = parquet_reader(handle, None, [])
+        text = [x.name for x in plain.schema_arrow if x.type in (pa.string(), pa.large_string())]
+        file = parquet_reader(handle, plain.metadata, text)
+    limits.refuse_past(limits.ROWS, file.metadata.num_rows, "rows", path)
     names = file.schema_arrow.names
 
     def blocks(wanted: list[int], size: int) -> Iterator[Block]:
-        try:
+        with reading_parquet(path):
             for group in range(file.num_row_groups):
                 for batch in file.iter_batches(size, [group], [names[k] for k in wanted]):
                     yield Block({k: batch.column(names[k]) for k in wanted}, batch.num_rows)
-        except (pa.ArrowException, OSError, KeyError) as error:
-            raise InputError(f"Cannot read {name} as Parquet: {error}") from None
 
     def jobs(wanted: Wanted) -> Iterator[Job]:
         size = max(2 * BLOCK_CELLS // len(wanted), 4096)
@@ -82,7 +94,7 @@ def parquet_source(file: Any, name: str) -> Source:
     every = list(range(len(names)))
     head = next(blocks(every, 60), Block(dict.fromkeys(every, pa.array([], pa.string())), 0))
     shown = ["" if label == "__index_level_0__" else label.strip() for label in names]
-    return Source(name, shown, head.columns, jobs)
+    return Source(str(path), shown, head.columns, jobs)
 
 
 def _ready(block: Block) -> Block:

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -18,10 +18,13 @@ from bankaudit.files.logs.columns import Coded, Growing, GrowingMeasures, Growin
 from bankaudit.files.logs.options import SECONDS_PER, LogOptions
 from bankaudit.files.logs.plan import Plan
 from bankaudit.files.logs.rows import Part, Rows
-from bankaudit.files.logs.sources import Block, Job, RowFault, Source
+from bankaudit.files.logs.sources import Block, RowFault, Source
 from bankaudit.files.logs.wide import melt
 from bankaudit.model.arrays import Ints
 from bankaudit.model.wording import count, some
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 _MEASURES = {"time": "float32", "timestamp": "datetime64[s]"}
 
@@ -92,13 +95,13 @@ def gather(source: Source, plan: Plan, options: LogOptions) -> Rows:
 _SWAP = "Check that the item column is the right one."
 
 
-def streamed(work: Callable[[Job], _Piece], jobs: Iterator[Job]) -> Iterator[_Piece]:
+def streamed(work: Callable[[Task], Result], jobs: Iterator[Task]) -> Iterator[Result]:
     """`map` on threads, drawing only a few jobs ahead, so that the file is never all in memory."""
     threads = min(thread_count(), 8)
     if threads == 1:
         yield from map(work, jobs)
         return
-    running: deque[Future[_Piece]] = deque()
+    running: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for job in jobs:
             running.append(pool.submit(work, job))

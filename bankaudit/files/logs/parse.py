@@ -35,12 +35,12 @@ def parse(given: Any, request: Request, name: str) -> Rows:
     with ThreadPoolExecutor(1) as background:
         plan = make_plan(source, request)
         digest = background.submit(fingerprint, given)
-        rows = parse_source(source, plan, request)
+        rows = _parse_source(source, plan, request)
         rows.parts[0].fingerprint = digest.result()
     return rows
 
 
-def parse_source(source: Source, plan: Plan, request: Request) -> Rows:
+def _parse_source(source: Source, plan: Plan, request: Request) -> Rows:
     options = request.options
     rows = gather(source, plan, options)
     (part,) = rows.parts
@@ -50,7 +50,7 @@ def parse_source(source: Source, plan: Plan, request: Request) -> Rows:
             f"Columns of {part.name} were taken as: {', '.join(loose)}. To change one, give "
             "--column ROLE=NAME."
         )
-    dropped, faults = _not_rows(rows), _read_ids(rows, plan)
+    dropped, faults = _not_rows(rows), _read_ids(rows)
     if plan.holds != "times":
         faults += _read_outcomes(rows, plan, request, dropped)
     faults += _read_positions(rows) + _read_pretest(rows)
@@ -97,7 +97,7 @@ def _marked_rows(column: Coded, marked_labels: Any) -> Ints:
     return np.flatnonzero(column.where(marked)) if marked.any() else np.zeros(0, int)
 
 
-def _read_ids(rows: Rows, plan: Plan) -> list[Fault]:
+def _read_ids(rows: Rows) -> list[Fault]:
     faults = []
     for role in ("person", "item", "attempt"):
         if role not in rows:
@@ -106,7 +106,7 @@ def _read_ids(rows: Rows, plan: Plan) -> list[Fault]:
         labels, where = column.labels, f"The {role} column of {rows.parts[0].name}"
         longest = pc.max(pc.utf8_length(labels)).as_py()
         limits.refuse_past(limits.ID_CHARACTERS, longest, "characters in an id", where)
-        if role == "attempt" and (not longest or plan.holds == "store"):
+        if role == "attempt" and not longest:
             continue
         blank = _marked_rows(column, pc.equal(labels, ""))
         faults.append(Fault(f"no {role} id", blank, "Fill it in, or delete the row."))

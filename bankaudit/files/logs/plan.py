@@ -15,7 +15,7 @@ from bankaudit.files.logs.roles import (
     spelled_as,
 )
 from bankaudit.files.logs.scores import AnswerKey
-from bankaudit.files.logs.sources import Source
+from bankaudit.files.logs.sources import Header, Source
 from bankaudit.files.logs.wide import ItemColumns, find_items, find_times, is_declared_wide
 from bankaudit.model.wording import some
 
@@ -43,11 +43,13 @@ class Plan:
     holds: str
 
 
+def store_plan(header: Header, request: Request) -> Plan:
+    roles = {name: k for k, name in enumerate(header.names) if name in LONG_ROLES}
+    return _with_others(header, request, roles, None, "store")
+
+
 def make_plan(source: Source, request: Request) -> Plan:
     options, names = request.options, source.names
-    if request.holds == "store":
-        roles = {name: k for k, name in enumerate(names) if name in LONG_ROLES}
-        return _with_others(source, request, roles, None, "store")
     has_item = options.columns.get("item") or spelled_as("item", names)
     if request.holds == "times" and not has_item and not spelled_as("time", names):
         roles = assign_roles(names, WIDE_ROLES, options, source.name)
@@ -118,7 +120,7 @@ def _settle_long_roles(source: Source, request: Request, roles: dict[str, int]) 
 
 
 def _with_others(
-    source: Source, request: Request, roles: dict[str, int], wide: ItemColumns | None, holds: str
+    source: Header, request: Request, roles: dict[str, int], wide: ItemColumns | None, holds: str
 ) -> Plan:
     options, others, varying = request.options, {}, set()
     if "group" in roles:
@@ -146,7 +148,7 @@ def _with_others(
     return Plan(roles, others, varying, wide, holds)
 
 
-def _varies_in_head(source: Source, roles: dict[str, int], column: int) -> bool:
+def _varies_in_head(source: Header, roles: dict[str, int], column: int) -> bool:
     """A column such as a row id would be costly to hold, and is of no use for analysis."""
     keys = [roles[role] for role in ("person", "attempt") if role in roles]
     cells = [[x.strip() for x in as_text(source.head[k]).to_pylist()] for k in (*keys, column)]

@@ -19,11 +19,11 @@ def key_check(key: str | None) -> str | None:
     return None if key is None else pseudonym("\nkey check", key)
 
 
-def pseudonymise(rows: Rows, key: str) -> None:
+def pseudonymise(rows: Rows, key: str, attempts: bool = True) -> None:
     person = rows["person"]
     hidden = [pseudonym(label, key) for label in person.labels.to_pylist()]
     rows.columns["person"] = person.relabelled(pa.array(hidden, pa.string()))
-    if "attempt" in rows and all("attempt" in part.columns for part in rows.parts):
+    if attempts and "attempt" in rows and all("attempt" in part.columns for part in rows.parts):
         # A session id leads back to the person. A count such as `2` or `4+` does not.
         labels = rows["attempt"].labels.to_pylist()
         hidden = [x if len(x) <= 2 else pseudonym(f"\nattempt {x}", key) for x in labels]

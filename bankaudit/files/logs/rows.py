@@ -1,12 +1,12 @@
 """A log on its way through validation: its columns, and where each row came from or went."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from bankaudit.files.logs.columns import Coded, Growing, GrowingText, look_up
+from bankaudit.files.logs.columns import Coded, Growing, joined_text, look_up
 from bankaudit.model.arrays import Bools, Ints
 
 WRONG, RIGHT, OMITTED, NOT_REACHED = range(4)
@@ -14,6 +14,8 @@ WRONG, RIGHT, OMITTED, NOT_REACHED = range(4)
 STATUSES = ("answered", "answered", "omitted", "not_reached")
 NO_POSITION = np.iinfo(np.int32).max
 """Stands for an unknown position, and sorts last."""
+MAY_BE_BLANK = frozenset({"time", "timestamp", "position", "option", "attempt"})
+"""Roles that a log is taken not to have, if no row has a value."""
 
 _WHEN_ABSENT: dict[str, Any] = {
     "position": np.int32(NO_POSITION),
@@ -62,13 +64,39 @@ class Part:
         return counts
 
 
+@dataclass(frozen=True, eq=False)
+class Places:
+    """Rows to name in a message: `log.csv, rows 4, 9 and 12 more`."""
+
+    most: int
+    inputs: dict[str, tuple[list[int], int]]
+    """Name -> its first few row numbers, and how many there are in all."""
+
+    @classmethod
+    def joined(cls, runs: Iterable["Places"]) -> "Places":
+        """Those of consecutive runs of rows."""
+        most, inputs = 0, dict[str, tuple[list[int], int]]()
+        for run in runs:
+            for name, (numbers, total) in run.inputs.items():
+                most, (earlier, before) = run.most, inputs.get(name, ([], 0))
+                inputs[name] = [*earlier, *numbers][:most], before + total
+        return cls(most, inputs)
+
+    def __str__(self) -> str:
+        places = []
+        for name, (numbers, total) in self.inputs.items():
+            rest = f" and {total - self.most:,} more" if total > self.most else ""
+            places.append(f"{name}, row{'s' * (total > 1)} {', '.join(map(str, numbers))}{rest}")
+        return "; ".join(places)
+
+
 @dataclass(eq=False)
 class Rows:
     """Changed in place, a column at a time, so that a large log is never in memory twice."""
 
     columns: dict[str, Any]
     """`person`, `item`, `attempt` and `option` are `Coded`; `outcome`, `position`, `time`,
-    `timestamp` and `pretest` are arrays. Only `person` and `item` are sure to be there."""
+    `timestamp` and `pretest` are arrays. A whole log has `person` and `item` at least."""
     others: dict[str, Coded]
     parts: list[Part]
     notes: list[str] = field(default_factory=list)
@@ -82,7 +110,7 @@ class Rows:
     """Each row's place in the parts laid end to end; None until a row is moved or dropped."""
 
     def __len__(self) -> int:
-        return len(self.columns["person"])
+        return len(self.columns["person" if "person" in self else "item"])
 
     def __getitem__(self, role: str) -> Any:
         return self.columns[role]
@@ -129,15 +157,15 @@ class Rows:
                 yield part, own, part.rows_at(self.origin_of(own) - first)
             first += part.size
 
-    def where(self, rows: Ints | list[int], most: int = 5) -> str:
-        """`log.csv, rows 4, 9 and 12 more`."""
-        places = []
+    def places(self, rows: Ints | list[int], most: int = 5) -> Places:
+        inputs = {}
         for part, _, numbers in self._by_part(np.asarray(rows)):
             numbers = np.unique(numbers)
-            rest = f" and {len(numbers) - most:,} more" if len(numbers) > most else ""
-            listed = ", ".join(map(str, numbers[:most]))
-            places.append(f"{part.name}, row{'s' * (len(numbers) > 1)} {listed}{rest}")
-        return "; ".join(places)
+            inputs[part.name] = numbers[:most].tolist(), len(numbers)
+        return Places(most, inputs)
+
+    def where(self, rows: Ints | list[int], most: int = 5) -> str:
+        return str(self.places(rows, most))
 
     def note_rejected(self, rows: Ints, reason: str, values: Coded | None = None) -> None:
         """Enter rows in their files' accounts. It is for the caller to drop them."""
@@ -151,6 +179,13 @@ class Rows:
         if isinstance(values, Coded):
             return ~values.is_empty()
         return np.asarray(values != NO_POSITION if role == "position" else ~np.isnan(values))
+
+    def blank_roles(self) -> set[str]:
+        return {
+            role
+            for role in self.columns.keys() & MAY_BE_BLANK
+            if not (self.is_known(role, slice(1000)).any() or self.is_known(role).any())
+        }
 
 
 def _taken(column: Any, which: Any) -> Any:
@@ -188,7 +223,4 @@ def _joined(pieces: list[Any], sizes: list[int], absent: Any) -> Any:
     pairs = list(zip(pieces, sizes, strict=True))
     if not any(isinstance(piece, Coded) for piece in pieces):
         return np.concatenate([np.full(n, absent) if x is None else x for x, n in pairs])
-    text = GrowingText()
-    for piece, size in pairs:
-        text.add(Coded.repeated("", size) if piece is None else piece)
-    return text.finish(clean=False)
+    return joined_text(Coded.repeated("", n) if x is None else x for x, n in pairs)

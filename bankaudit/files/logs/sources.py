@@ -28,11 +28,15 @@ Wanted = Mapping[int, str | None]
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class Header:
     name: str
     names: list[str]
     head: dict[int, pa.Array]
     """The first few rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Source(Header):
     jobs: Callable[[Wanted], Iterator[Job]]
     """Jobs are drawn in order, and may then run on any thread."""
     first_row: int = 1

@@ -1,16 +1,121 @@
 """A log opened where its work will be done: in this process, or on a cluster's workers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from operator import itemgetter
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
-from bankaudit.engine.hosts import HERE, current_host
-from bankaudit.engine.logs import SpreadLog
+import numpy as np
+
+from bankaudit import progress
+from bankaudit.engine.hosts import HERE, Host, current_host
+from bankaudit.engine.logs import SpreadLog, part_edges
+from bankaudit.engine.parts import Parts
+from bankaudit.files.fingerprints import fingerprint
+from bankaudit.files.logs.assemble import fingerprints
+from bankaudit.files.logs.finish import decide
 from bankaudit.files.logs.options import LogOptions
-from bankaudit.files.logs.read import read_log
+from bankaudit.files.logs.read import listed_columns, listed_inputs, read_log, store_among
+from bankaudit.files.logs.store_file import check_shared, not_the_same
+from bankaudit.files.logs.store_reading import StoreReading, Survey, reading_store
+from bankaudit.files.text import existing_file
 from bankaudit.model.log import Log
+from bankaudit.model.responses import Responses
+from bankaudit.model.wording import some
 
 
 def open_log(source: Any, options: LogOptions | None = None, columns: Sequence[str] = ()) -> Log:
-    """Takes what `read_log` takes."""
-    responses, host = read_log(source, options, columns), current_host()
-    return responses if host is HERE else SpreadLog.sent(responses, host)
+    """Takes what `read_log` takes. On a cluster, the workers read whatever has a path."""
+    host = current_host()
+    if host is HERE:
+        return read_log(source, options, columns)
+    return spread_log(source, LogOptions.of(options), listed_columns(columns), host)
+
+
+def spread_log(source: Any, options: LogOptions, columns: list[str], host: Host) -> SpreadLog:
+    given = listed_inputs(source)
+    if not all(map(_is_path, given)):
+        return SpreadLog.sent(read_log(source, options, columns), host)
+    if (store := store_among(given)) is None:
+        return _from_files(given, options, columns, host)
+    with reading_store(store, options, columns) as reading:
+        if survey := reading.survey(host):
+            return _from_pieces(reading, survey, host)
+        folder = reading.store.file.path.parent
+        return _read_by_one(
+            [folder], _with_whole_paths(options), columns, host, lambda: [reading.fingerprint()]
+        )
+
+
+def _from_pieces(reading: StoreReading, survey: Survey, host: Host) -> SpreadLog:
+    """The pieces are the log's own parts, unless leaving out skipped items moves the cuts."""
+    starts = np.cumsum(np.append(0, survey.outline["length"]))
+    calls = survey.calls(part_edges(starts, reading.store.manifest["contents"]["items"]))
+    loaded, found = Parts[Any](host, host.keep(survey.load, calls, dealt=True)), []
+    with progress.task(f"Reading {reading.selection.name}", len(calls)) as advance:
+        for findings in loaded.map(itemgetter(1)):
+            found.append(findings)
+            advance(1)
+    decisions, attempts = decide(survey.outline, found, reading.options, reading.columns)
+    rows = np.cumsum([0, *(each.alive.sum() for each in found[:-1])]).tolist()
+    held = host.keep(
+        lambda each, row: decisions.responses(each[0], row),
+        list(zip(loaded.held, rows, strict=True)),
+    )
+    log = SpreadLog.of(Parts(host, held), attempts)
+    return replace(log, source=reading.source(survey.outline.notes))
+
+
+def _from_files(given: list[Any], options: LogOptions, columns: list[str], host: Host) -> SpreadLog:
+    def expected() -> list[dict[str, Any]]:
+        return [*map(fingerprint, [*given, *options.timing_log]), *fingerprints([], options)]
+
+    paths = [existing_file(x).absolute() for x in given]
+    return _read_by_one(paths, _with_whole_paths(options), columns, host, expected)
+
+
+def _read_by_one(
+    paths: list[Path],
+    options: LogOptions,
+    columns: list[str],
+    host: Host,
+    expected: Callable[[], list[dict[str, Any]]],
+) -> SpreadLog:
+    """One worker reads the whole log, and deals it out. `expected` gives the inputs' fingerprints
+    as they are here, which that worker and any that takes its place must find too."""
+    needed = [*paths, *filter(_is_path, [*options.timing_log, options.answer_key])]
+
+    def read() -> Responses:
+        for path in needed:
+            check_shared(path)
+        return read_log(paths, options, columns)
+
+    with progress.task(f"Reading {some(path.name for path in paths)}"):
+        unchecked = Parts[Responses](host, host.keep(read, [()], dealt=True))
+        digests = [each["sha256"] for each in expected()]
+
+        def checked(log: Responses) -> Responses:
+            if [each["sha256"] for each in log.source["inputs"]] != digests:
+                raise not_the_same(" or ".join(map(str, needed)))
+            return log
+
+        whole = unchecked.kept(checked)
+        ((attempts, source),) = whole.map(lambda log: (log.attempts, log.source))
+        pieces = whole.kept(lambda log: log.run_of(0, log.n_attempts))
+        return replace(SpreadLog.of(pieces, attempts), source=source)
+
+
+def _is_path(given: Any) -> bool:
+    return isinstance(given, str | PathLike)
+
+
+def _with_whole_paths(options: LogOptions) -> LogOptions:
+    """A worker has its own working folder, and perhaps its own home."""
+
+    def whole(given: Any) -> Any:
+        return existing_file(given).absolute() if _is_path(given) else given
+
+    timing = [whole(x) for x in options.timing_log]
+    return replace(options, answer_key=whole(options.answer_key), timing_log=timing)

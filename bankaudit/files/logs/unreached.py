@@ -1,14 +1,24 @@
 """Items at the end of an attempt that were scored 0 but were probably never seen."""
 
+from collections.abc import Collection
+from dataclasses import dataclass
+
 import numpy as np
 
-from bankaudit.files.logs.rows import NOT_REACHED, OMITTED, WRONG, Rows
+from bankaudit.files.logs.rows import NOT_REACHED, OMITTED, WRONG, Places, Rows
 from bankaudit.model.arrays import Bools, Ints
 from bankaudit.model.wording import count
 
 
-def check_unreached(rows: Rows, starts: Ints, infer: bool) -> None:
-    """Report them or, if asked to `infer`, mark them as not reached."""
+@dataclass(frozen=True, eq=False)
+class Unreached:
+    items: int
+    attempts: int
+    places: Places
+
+
+def find_unreached(rows: Rows, starts: Ints, infer: bool) -> Unreached:
+    """Count them and, if asked to `infer`, mark them as not reached."""
     lengths = np.diff(starts)
     run, running = np.zeros(len(lengths), np.int64), np.arange(len(lengths))
     while len(running):
@@ -24,20 +34,26 @@ def check_unreached(rows: Rows, starts: Ints, infer: bool) -> None:
     attempt, unmarked = np.repeat(stopped, run), rows["outcome"][tail] != NOT_REACHED
     if not infer:  # a status of omitted is the log's own word
         unmarked &= rows["outcome"][tail] == WRONG
-    if not unmarked.any():
-        return
-    tail, attempts = tail[unmarked], len(np.unique(attempt[unmarked]))
-    found = f"{count(len(tail), 'item')} at the end of {count(attempts, 'attempt')}"
+    tail = tail[unmarked]
     if infer:
         rows["outcome"][tail] = NOT_REACHED
-        rows.notes.append(f"Marked as not reached: {found}, unanswered.")
-    else:
-        lacks = [y for x, y in (("option", "no answer"), ("time", "no time")) if x in rows]
-        rows.notes.append(
-            f"Probably not reached: {found}, scored 0 with {' and '.join(lacks)} "
-            f"({rows.where(tail, 3)}). They count as wrong; to leave them out, give "
-            "--infer-not-reached."
-        )
+    return Unreached(len(tail), len(np.unique(attempt[unmarked])), rows.places(tail, 3))
+
+
+def unreached_notes(runs: list[Unreached], roles: Collection[str], infer: bool) -> list[str]:
+    """From what was found in consecutive runs of attempts."""
+    if not (items := sum(run.items for run in runs)):
+        return []
+    attempts = sum(run.attempts for run in runs)
+    found = f"{count(items, 'item')} at the end of {count(attempts, 'attempt')}"
+    if infer:
+        return [f"Marked as not reached: {found}, unanswered."]
+    lacks = [y for x, y in (("option", "no answer"), ("time", "no time")) if x in roles]
+    return [
+        f"Probably not reached: {found}, scored 0 with {' and '.join(lacks)} "
+        f"({Places.joined(run.places for run in runs)}). They count as wrong; to leave them out, "
+        "give --infer-not-reached."
+    ]
 
 
 def _is_silent(rows: Rows, at: Ints) -> Bools:

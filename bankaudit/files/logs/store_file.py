@@ -1,0 +1,260 @@
+"""A store's Parquet file: valid rows written to it, and any of its rows and columns read back."""
+
+import hashlib
+import json
+from bisect import bisect_left
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bankaudit import progress
+from bankaudit.errors import ClusterError, InputError
+from bankaudit.files.logs.columns import Coded, joined_text, look_up, to_numpy
+from bankaudit.files.logs.formats import parquet_reader, reading_parquet
+from bankaudit.files.logs.rows import NO_POSITION, NOT_REACHED, OMITTED, RIGHT, STATUSES, Rows
+from bankaudit.files.outputs import replacing
+from bankaudit.model.arrays import Ints
+
+MANIFEST = b"bankaudit"
+ROLE_ORDER = (
+    "person", "attempt", "item", "position", "outcome", "time", "timestamp", "option", "pretest",
+)  # fmt: skip
+
+RowNumbers = range | Ints
+"""From 0, and rising."""
+
+_GROUP_ROWS = 1 << 20
+_HEAD_ROWS = 60
+_NUMBERS: dict[str, tuple[str, Any]] = {  # column -> its type, and what stands for a null
+    "position": ("int32", NO_POSITION),
+    "response": ("int8", OMITTED),
+    "time": ("float32", None),
+    "timestamp": ("datetime64[s]", None),
+    "pretest": ("bool", False),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class StoreFile:
+    """One state of the file. The process that opened it keeps to that state by its handle, whatever
+    an ingest does meanwhile. A copy sent to a worker opens the path, and refuses any other."""
+
+    path: Path
+    footer: str
+    """A digest of the manifest and of where every column lies."""
+    handle: pa.NativeFile | None = None
+    metadata: Any = None
+
+    @classmethod
+    def open(cls, path: Path) -> "StoreFile":
+        import pyarrow.parquet as pq
+
+        with reading_parquet(path):
+            handle = pa.OSFile(str(path))
+            metadata = pq.read_metadata(handle)
+            size = metadata.serialized_size + 8
+            footer = hashlib.sha256(handle.read_at(size, handle.size() - size)).hexdigest()
+        return cls(path.absolute(), footer, handle, metadata)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StoreFile, (self.path, self.footer)
+
+    @contextmanager
+    def opened(self) -> Iterator["StoreFile"]:
+        if self.handle is not None:
+            yield self
+            return
+        check_shared(self.path)
+        again = StoreFile.open(self.path)
+        try:
+            if again.footer != self.footer:
+                raise not_the_same(self.path)
+            yield again
+        finally:
+            again.close()
+
+    def close(self) -> None:
+        assert self.handle is not None
+        self.handle.close()
+
+    def fingerprint(self) -> dict[str, Any]:
+        assert self.handle is not None
+        digest, size, step = hashlib.sha256(), self.handle.size(), 1 << 20
+        for first in range(0, size, step):
+            digest.update(self.handle.read_at(min(step, size - first), first))
+        return {"sha256": digest.hexdigest(), "bytes": size}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.metadata.schema.names)
+
+    def group_edges(self) -> Ints:
+        groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
+        return np.cumsum([0, *(group.num_rows for group in groups)])
+
+    def head(self, name: str) -> pa.Array:
+        rows = range(min(_HEAD_ROWS, self.metadata.num_rows))
+        with reading_parquet(self.path):
+            return pa.concat_arrays(list(self._cells(name, rows, coded=False)))
+
+    def column(self, name: str, rows: RowNumbers) -> Any:
+        """As `Rows` holds it; `response` gives the outcomes. Ingest has validated the cells, so
+        they are checked only for what the kernels could not survive."""
+        with reading_parquet(self.path):
+            values: Any = (self._numbers if name in _NUMBERS else self._text)(name, rows)
+        if name == "response":
+            return self._outcomes(values, rows)
+        if name == "time" and (np.fmin.reduce(values) <= 0 or np.fmax.reduce(values) == np.inf):
+            raise self._edited("an impossible time")
+        if name in ("person", "item") and pc.index(values.labels, "").as_py() >= 0:
+            raise self._edited(f"a row with no {name} id")
+        return values
+
+    def _outcomes(self, scores: Ints, rows: RowNumbers) -> Ints:
+        if scores.view(np.uint8).max() <= RIGHT:
+            return scores
+        skipped, stated = scores.view(np.uint8) > RIGHT, np.zeros(1, np.int8)
+        if "status" in self.names:
+            status = self.column("status", rows)[skipped]
+            kinds = {STATUSES[kind]: kind for kind in (OMITTED, NOT_REACHED)}
+            meanings = [kinds.get(label, 0) for label in status.labels.to_pylist()]
+            stated = look_up(np.array(meanings, np.int8), status.codes)
+        if not stated.all():
+            raise self._edited("a response other than 0 or 1")
+        scores[skipped] = stated
+        return scores
+
+    def _edited(self, what: str) -> InputError:
+        return InputError(
+            f"{self.path} has {what}, so another program has changed it. To validate it again, "
+            "ingest that file into a new store."
+        )
+
+    def _text(self, name: str, rows: RowNumbers) -> Coded:
+        return joined_text(map(Coded.of, self._cells(name, rows)))
+
+    def _numbers(self, name: str, rows: RowNumbers) -> Any:
+        (kind, null), first = _NUMBERS[name], 0
+        values = np.empty(len(rows), kind)
+        for cells in self._cells(name, rows):
+            if name != "timestamp":
+                cells = cells.cast(pa.from_numpy_dtype(values.dtype))
+            if null is not None and cells.null_count:
+                cells = cells.fill_null(null)
+            values[first : first + len(cells)] = to_numpy(cells)
+            first += len(cells)
+        return values
+
+    def _cells(self, name: str, rows: RowNumbers, coded: bool = True) -> Iterator[pa.Array]:
+        """A row group is read only as far as the last of its rows that is wanted."""
+        reader = parquet_reader(
+            self.handle, self.metadata, [name] * (coded and name not in _NUMBERS)
+        )
+        edges = self.group_edges().tolist()
+        for group, first in enumerate(edges[:-1]):
+            wanted = _between(rows, first, edges[group + 1])
+            if not len(wanted):
+                continue
+            size = min(int(wanted[-1]) + 1 - first, _GROUP_ROWS)
+            for batch in reader.iter_batches(size, [group], [name], use_threads=False):
+                cells, own = batch.column(0), _between(wanted, first, first + len(batch))
+                if len(own) and isinstance(own, range):
+                    yield cells.slice(own.start - first, len(own))
+                elif len(own):
+                    yield cells.take(np.asarray(own) - first)
+                if (first := first + len(batch)) > wanted[-1]:
+                    break
+
+
+def _between(rows: RowNumbers, first: int, end: int) -> RowNumbers:
+    return rows[bisect_left(rows, first) : bisect_left(rows, end)]
+
+
+def check_shared(path: Path) -> None:
+    """On a worker."""
+    if not path.exists():
+        raise ClusterError(
+            f"A worker cannot see {path}. The workers read the log themselves, so put it on a file "
+            "system that they share with this machine, under the same path."
+        )
+
+
+def not_the_same(path: object) -> ClusterError:
+    return ClusterError(
+        f"{path}, as a worker sees it, is not what this run began with. If it was changed "
+        "meanwhile, run again; if not, check that the workers share this machine's file system."
+    )
+
+
+def write_rows(rows: Rows, path: Path, manifest: dict[str, Any] | None = None) -> None:
+    import pyarrow.parquet as pq
+
+    statuses = bool(rows["outcome"].max() >= OMITTED)
+    schema = _table(rows, slice(0, 0), statuses).schema
+    with (
+        replacing(path) as draft,
+        progress.task(f"Writing {path}", len(rows)) as advance,
+        pq.ParquetWriter(
+            draft,
+            schema,
+            compression="snappy",
+            use_dictionary=[x.name for x in schema if x.name not in _plain_columns(rows)],
+            write_statistics=["timestamp"],
+            write_page_checksum=True,
+            write_batch_size=1 << 14,
+            store_schema=False,  # so that readers get plain text columns
+        ) as writer,
+    ):
+        for table in _row_groups(rows, statuses):
+            writer.write_table(table, _GROUP_ROWS)
+            advance(table.num_rows)
+        if manifest is not None:
+            writer.add_key_value_metadata({MANIFEST: json.dumps(manifest)})
+
+
+def _plain_columns(rows: Rows) -> set[str]:
+    """A dictionary has to be read whole, and saves nothing if most cells differ."""
+    unique = {name for name, x in rows.others.items() if 2 * len(x.labels) > len(x) > _GROUP_ROWS}
+    return {"time", "timestamp", *unique}
+
+
+def _row_groups(rows: Rows, statuses: bool) -> Iterator[pa.Table]:
+    """Each is made ready while the one before is being written."""
+    with ThreadPoolExecutor(1) as ahead:
+        coming = ahead.submit(_table, rows, slice(0, _GROUP_ROWS), statuses)
+        for first in range(_GROUP_ROWS, len(rows), _GROUP_ROWS):
+            ready = coming.result()
+            coming = ahead.submit(_table, rows, slice(first, first + _GROUP_ROWS), statuses)
+            yield ready
+        yield coming.result()
+
+
+def _table(rows: Rows, part: slice, statuses: bool) -> pa.Table:
+    columns = {}
+    for role in ROLE_ORDER:
+        if role not in rows:
+            continue
+        values = rows[role][part]
+        if isinstance(values, Coded):
+            columns[role] = values.to_arrow()
+        elif role == "outcome":
+            columns["response"] = _with_nulls(values, values >= OMITTED)
+            if statuses:
+                status = Coded(np.maximum(values - 1, 0), pa.array(STATUSES[1:]))
+                columns["status"] = status.to_arrow()
+        elif role == "position":
+            columns[role] = _with_nulls(values, values == NO_POSITION)
+        else:
+            columns[role] = pa.array(values, from_pandas=True)
+    return pa.table(columns | {name: x[part].to_arrow() for name, x in rows.others.items()})
+
+
+def _with_nulls(values: Any, absent: Any) -> pa.Array:
+    return pa.array(values, mask=absent if absent.any() else None)
