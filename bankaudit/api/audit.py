@@ -12,14 +12,14 @@ from bankaudit.audits.combined import Audit, combine
 from bankaudit.audits.decisions import changed_decisions, check_cut
 from bankaudit.audits.findings import AuditResult, CannotAudit, check_range
 from bankaudit.audits.recommendations import Thresholds, facts_of_log, overview, recommend
-from bankaudit.engine.workers import using_threads
+from bankaudit.engine.hosts import running_on
 from bankaudit.errors import DesignError, InputError
 from bankaudit.files.banks.options import BankOptions
 from bankaudit.files.banks.read import read_bank
 from bankaudit.files.logs.options import LogOptions
-from bankaudit.files.logs.read import read_log
+from bankaudit.files.logs.spread import open_log
 from bankaudit.model.bank import Bank
-from bankaudit.model.responses import Responses
+from bankaudit.model.log import Log
 from bankaudit.model.wording import count, some
 
 _TOO_MANY_ALIKE = 30  # attempts
@@ -32,8 +32,8 @@ class Kind:
     - `Settings`, a frozen dataclass that checks its own values. Each field is a keyword of
       `audit`; audits share a keyword by using the same field name. A property `columns`, if
       there is one, names the person-level columns to read from the log.
-    - `run(responses, bank, settings, fdr) -> AuditResult`, which raises `CannotAudit` when the
-      inputs lack something. `responses` is the whole log: `on_items(bank.items)` aligns it.
+    - `run(log, bank, settings, fdr) -> AuditResult`, which raises `CannotAudit` when the
+      inputs lack something. `log` is the whole log: `on_items(bank.items)` aligns it.
       On a healthy bank, the chance of any flag from all its checks together is at most `fdr`.
     """
 
@@ -64,6 +64,7 @@ def audit(
     log_options: LogOptions | None = None,
     bank_options: BankOptions | None = None,
     threads: int | None = None,
+    scheduler: Any = None,
     **options: Any,
 ) -> Audit:
     """Check a log against a bank, and recommend what to do with each item.
@@ -76,6 +77,8 @@ def audit(
         output: The run folder to write. Without it, nothing is written.
         fdr: The false discovery rate; on a healthy bank, the chance of any flag. `all` divides
             it among its audits, so that it holds for the whole run.
+        threads: How many to use; the default is one per core. Results do not depend on it.
+        scheduler: A Dask scheduler's address, or a client, to run on. Results do not change.
         options: The audit's own settings, named as on the command line, such as `group="sex"`;
             and those of the recommendations: `min_responses`, `max_se`, `min_slope` and `cut`.
 
@@ -94,22 +97,22 @@ def audit(
         raise InputError(f"audit {kind} needs a bank: give --bank, or calibrate the log first.")
     check(output, "audit")
     check_action_list(output)
-    with using_threads(threads):
+    with running_on(scheduler, threads):
         banked = None if bank is None else read_bank(bank, bank_options)
         scored_on = None if limits.cut is None else check_cut(banked)
         columns = [c for chosen in settings.values() for c in getattr(chosen, "columns", ())]
-        responses = read_log(log, log_options, list(dict.fromkeys(columns)))
-        notes = _unbanked(responses, banked)
+        log = open_log(log, log_options, list(dict.fromkeys(columns)))
+        notes = _unbanked(log, banked)
         if kind not in ("exposure", "timing") and (banked is None or banked.calibrated.any()):
-            _check_scores_vary(responses)
+            _check_scores_vary(log)
         share = fdr / len(names)
-        results, lacking = _run_each(kind, responses, banked, settings, share)
+        results, lacking = _run_each(kind, log, banked, settings, share)
         summary, tables = combine(kind, results, lacking)
         findings = tables["findings"]
-        tables["recommendations"] = recommend(facts_of_log(responses, banked), findings, limits)
+        tables["recommendations"] = recommend(facts_of_log(log, banked), findings, limits)
         opening = overview(tables["recommendations"], findings)
         if scored_on is not None:
-            summary["decisions"] = changed_decisions(responses, scored_on, findings, limits.cut)
+            summary["decisions"] = changed_decisions(log, scored_on, findings, limits.cut)
             opening.append(summary["decisions"]["verdict"])
         summary["headline"][:0] = opening
     if share < fdr:
@@ -118,12 +121,12 @@ def audit(
             f"healthy bank has at most a {fdr * 100:g}% chance of a false flag from all of them "
             "together."
         )
-    sources = [responses.source, {} if banked is None else banked.source]
+    sources = [log.source, {} if banked is None else banked.source]
     summary["notes"] += notes + [note for source in sources for note in source.get("notes", [])]
     summary |= {
-        "n_attempts": responses.n_attempts,
-        "n_responses": responses.n_responses,
-        "settings": {"fdr": fdr} | stated | {"log": responses.source.get("options", {})},
+        "n_attempts": log.n_attempts,
+        "n_responses": log.n_responses,
+        "settings": {"fdr": fdr} | stated | {"log": log.source.get("options", {})},
         "inputs": [entry for source in sources for entry in source.get("inputs", [])],
     }
     summary.setdefault("seed", summary["settings"].get("seed"))
@@ -145,13 +148,13 @@ def _settings(kind: str, types: dict[str, type], options: dict[str, Any]) -> dic
     }
 
 
-def _unbanked(responses: Responses, bank: Bank | None) -> list[str]:
+def _unbanked(log: Log, bank: Bank | None) -> list[str]:
     if bank is None:
         return []
-    missing = responses.items[~responses.items.isin(bank.items)]
-    if len(missing) == responses.n_items:
+    missing = log.items[~log.items.isin(bank.items)]
+    if len(missing) == log.n_items:
         raise DesignError(
-            f"No item of the log ({some(responses.items, 3)}) is in the bank "
+            f"No item of the log ({some(log.items, 3)}) is in the bank "
             f"({some(bank.items, 3)}). Items are matched by id."
         )
     if missing.empty:
@@ -160,19 +163,19 @@ def _unbanked(responses: Responses, bank: Bank | None) -> list[str]:
             f"({some(missing)})."]  # fmt: skip
 
 
-def _check_scores_vary(responses: Responses) -> None:
+def _check_scores_vary(log: Log) -> None:
     """An extreme enough cohort explains such a log perfectly, so every item would pass."""
-    scores = responses.score
-    if responses.n_attempts >= _TOO_MANY_ALIKE and scores.min() == scores.max():
+    right = log.item_counts()[1].sum()
+    if log.n_attempts >= _TOO_MANY_ALIKE and right in (0, log.n_responses):
         raise DesignError(
-            f"All {responses.n_responses:,} responses are {'right' if scores[0] else 'wrong'}, "
+            f"All {log.n_responses:,} responses are {'right' if right else 'wrong'}, "
             "which says nothing about the items. Check the column of scores "
             "(--column response=NAME)."
         )
 
 
 def _run_each(
-    kind: str, responses: Responses, bank: Bank | None, settings: dict[str, Any], fdr: float
+    kind: str, log: Log, bank: Bank | None, settings: dict[str, Any], fdr: float
 ) -> tuple[dict[str, AuditResult], dict[str, str]]:
     """The results, and what each audit without one lacks."""
     results, lacking = {}, {}
@@ -181,7 +184,7 @@ def _run_each(
             if bank is None and AUDITS[name].needs_bank:
                 raise CannotAudit("It needs a bank (--bank).")
             with progress.task(f"Auditing {name}"):
-                results[name] = AUDITS[name].load().run(responses, bank, chosen, fdr)
+                results[name] = AUDITS[name].load().run(log, bank, chosen, fdr)
         except DesignError as error:
             if kind != "all":
                 raise

@@ -7,21 +7,21 @@ from bankaudit.audits.comparison.compare import Limits, compare
 from bankaudit.audits.comparison.verdicts import decide
 from bankaudit.audits.findings import CannotAudit
 from bankaudit.model.bank import Bank
-from bankaudit.model.responses import Responses
+from bankaudit.model.log import Log
 
 
-def screen(responses: Responses, bank: Bank, fitted: Bank | None = None) -> list[str]:
+def screen(log: Log, bank: Bank, fitted: Bank | None = None) -> list[str]:
     """The ids of the anchors that have drifted, clearest first. They are never most of them.
 
-    New items in `responses` count too, since in an adaptive test they chose which anchors came
+    New items in `log` count too, since in an adaptive test they chose which anchors came
     next. Given `fitted`, a calibration of this log on these anchors, they need no second fit.
     """
     anchors = bank.items[bank.calibrated]
-    given = responses.item_counts()[0][responses.items.isin(anchors)]
-    if np.all((given == 0) | (given >= 0.9 * responses.n_attempts)):
-        responses = responses.on_items(anchors)  # everyone got the same ones, so nothing chose them
+    given = log.item_counts()[0][log.items.isin(anchors)]
+    if np.all((given == 0) | (given >= 0.9 * log.n_attempts)):
+        log = log.on_items(anchors)  # everyone got the same ones, so nothing chose them
     try:
-        baseline = Baseline.of(responses, bank)
+        baseline = Baseline.of(log, bank)
     except CannotAudit:
         return []
     if fitted is not None:

@@ -13,8 +13,8 @@ from bankaudit.errors import InputError
 from bankaudit.model.arrays import Bools, Floats
 from bankaudit.model.bank import Bank
 from bankaudit.model.cohort import Cohort
+from bankaudit.model.log import Log
 from bankaudit.model.population import Population
-from bankaudit.model.responses import Responses
 from bankaudit.model.wording import count
 from bankaudit.scoring.scores import score_attempts
 from bankaudit.scoring.settings import Settings
@@ -28,24 +28,22 @@ def check_cut(bank: Bank | None) -> Bank:
     return bank
 
 
-def changed_decisions(
-    responses: Responses, bank: Bank, findings: pd.DataFrame, cut: float
-) -> dict[str, Any]:
+def changed_decisions(log: Log, bank: Bank, findings: pd.DataFrame, cut: float) -> dict[str, Any]:
     """Each attempt is scored by EAP as `score` does it, before and after, and passes from `cut`."""
     bank = bank.take(bank.calibrated)
-    responses = responses.on_items(bank.items)
+    log = log.on_items(bank.items)
     wants_data = findings.reindex(columns=["action"])["action"].isin(["keep collecting"])
     relevant = findings[~findings["check"].isin(_NOT_ABOUT_SCORES) & ~wants_data]
     flagged = bank.items.isin(flagged_items(relevant))
-    anchored = responses.item_counts()[0][~flagged].any()
-    before = _scores(responses, bank)
+    anchored = log.item_counts()[0][~flagged].any()
+    before = _scores(log, bank)
     record: dict[str, Any] = {"cut": cut, "items": bank.items[flagged].tolist()}
     record |= {"scored": int(np.isfinite(before).sum()), "passed": int((before >= cut).sum())}
     at_cut = f"At the cut score of {cut:g}, {record['passed'] / record['scored']:.1%} pass"
     if not anchored:
         verdict = f"{at_cut}. Every item is flagged, so none is left to anchor a recalibration."
         return record | {"changed": None, "verdict": verdict}
-    after = _scores(responses, _recalibrated(responses, bank, flagged)) if flagged.any() else before
+    after = _scores(log, _recalibrated(log, bank, flagged)) if flagged.any() else before
     to_fail = int(((before >= cut) & (after < cut)).sum())
     to_pass = int(((before < cut) & (after >= cut)).sum())
     verdict = f"{at_cut}. No flag bears on scores, so no result would change."
@@ -59,17 +57,17 @@ def changed_decisions(
     return record | changes | {"verdict": verdict}
 
 
-def _scores(responses: Responses, bank: Bank) -> Floats:
-    theta: Floats = score_attempts(responses, bank, Settings(speed=False)).table["theta"].to_numpy()
+def _scores(log: Log, bank: Bank) -> Floats:
+    theta: Floats = score_attempts(log, bank, Settings(speed=False)).table["theta"].to_numpy()
     return theta
 
 
-def _recalibrated(responses: Responses, bank: Bank, flagged: Bools) -> Bank:
+def _recalibrated(log: Log, bank: Bank, flagged: Bools) -> Bank:
     """The other items anchor the scale. Guessing stays as banked, and so does a common slope."""
     parameters = bank.parameters
     free = flagged[:, None] & np.array([np.ptp(bank.slopes) > 1e-9, True, False])
     population = bank.population or Population.standard()
-    cohort, sample = Cohort.of(replace(population, histogram=None)), Sample(responses)
+    cohort, sample = Cohort.of(replace(population, histogram=None)), Sample(log)
     sample.settle(parameters, cohort)
     fitted = refit(sample, parameters, free, cohort).parameters
     return replace(bank, slopes=fitted[:, :1], intercept=fitted[:, 1], covariance=None)

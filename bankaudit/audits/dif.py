@@ -15,13 +15,14 @@ from bankaudit.audits.findings import (
     OK,
     AuditResult,
     CannotAudit,
+    check_column,
     check_range,
     finding_rows,
 )
 from bankaudit.errors import InputError
 from bankaudit.model.arrays import Floats, Ints
 from bankaudit.model.bank import Bank
-from bankaudit.model.responses import Responses
+from bankaudit.model.log import Log
 from bankaudit.model.wording import count, some
 
 _LEAST_ATTEMPTS = 30
@@ -40,8 +41,7 @@ class Settings:
     min_slope_ratio: float = MIN_SLOPE_RATIO
 
     def __post_init__(self) -> None:
-        if self.group is not None and not isinstance(self.group, str):
-            raise InputError(f"group must be the name of one column, not {self.group!r}.")
+        check_column("group", self.group)
         check_range("min_effect", self.min_effect, 0, 10)
         check_range("min_slope_ratio", self.min_slope_ratio, 1, 100)
 
@@ -50,10 +50,10 @@ class Settings:
         return () if self.group is None else (self.group,)
 
 
-def run(responses: Responses, bank: Bank, settings: Settings, fdr: float) -> AuditResult:
+def run(log: Log, bank: Bank, settings: Settings, fdr: float) -> AuditResult:
     column = settings.group or "group"
-    group, names, notes = _groups(responses, column, settings.reference)
-    baseline, group = Baseline.of(responses.keep_attempts(group >= 0), bank), group[group >= 0]
+    group, names, notes = _groups(log, column, settings.reference)
+    baseline, group = Baseline.of(log.keep_attempts(group >= 0), bank), group[group >= 0]
     if baseline.log.n_items * len(names) > _MOST_PAIRS:
         raise CannotAudit(
             f"{count(baseline.log.n_items, 'item')} in {len(names)} groups is past the limit of "
@@ -62,20 +62,13 @@ def run(responses: Responses, bank: Bank, settings: Settings, fdr: float) -> Aud
     limits = Limits(fdr, settings.min_effect, settings.min_slope_ratio)
     found = contrast(compare(baseline, Limits(), group), group, limits)
     findings, items = _findings(found, column, names)
-    cohort = found.fitted.cohort
-    groups = pd.DataFrame({"group": names, "attempts": found.fitted.sizes.astype(int)})
-    for k in range(baseline.traits):
-        suffix = "" if baseline.traits == 1 else k + 1
-        groups[f"mean{suffix}"], groups[f"sd{suffix}"] = (
-            cohort.means[:, k],
-            np.sqrt(cohort.covs[:, k, k]),
-        )
+    groups = pd.DataFrame({"group": names} | found.fitted.cohort_columns())
     summary = {"group_column": column, "reference_group": names[0]}
     tables = {"dif_items": items, "dif_groups": groups}
     return AuditResult(findings, _headline(findings, column, names[0]), summary, tables, notes)
 
 
-def _groups(log: Responses, column: str, reference: object) -> tuple[Ints, list[str], list[str]]:
+def _groups(log: Log, column: str, reference: object) -> tuple[Ints, list[str], list[str]]:
     """Each attempt's group (0 for the reference, -1 if left out), their names, and notes."""
     if column not in log.attempts:
         raise CannotAudit("DIF needs a column of groups (--group COLUMN).")

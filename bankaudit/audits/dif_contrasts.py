@@ -18,8 +18,10 @@ from bankaudit.audits.comparison.verdicts import (
     two_sided,
     unskewed,
 )
+from bankaudit.engine.logs import rebuilt
 from bankaudit.engine.sample import Sample
 from bankaudit.model.arrays import Bools, Floats, Ints, Values
+from bankaudit.model.responses import Responses
 
 LEAST_PER_GROUP = 20
 _COMMON_PRECISION = (1.0, 1e-6, 100.0)  # how firmly slopes, intercept and guessing are held
@@ -137,9 +139,13 @@ class Contrasts:
 def contrast(pooled: Comparison, group: Ints, limits: Limits) -> Contrasts:
     """Free the items that differ and test again, or they would tilt the groups' abilities."""
     log, groups = pooled.baseline.log, len(pooled.fitted.cohort.means)
-    copy = log.item * groups + np.repeat(group, log.lengths)
-    copies = replace(log, items=pd.RangeIndex(log.n_items * groups), item=copy.astype(np.int32))
-    sample = Sample(copies, pooled.baseline.traits, group)
+
+    def with_copies(part: Responses, group: Ints) -> Responses:
+        copy = part.item * np.int32(groups) + group.astype(np.int32).repeat(part.lengths)
+        copies = pd.RangeIndex(part.n_items * groups)
+        return Responses(copies, part.attempts, part.starts, copy, part.score)
+
+    sample = Sample(rebuilt(log, with_copies, group)[0], pooled.baseline.traits, group)
     common = np.repeat(pooled.fitted.parameters, groups, axis=0)
     sample.settle(common, pooled.fitted.cohort)
     fitted = replace(pooled.fitted, sample=sample, parameters=common)

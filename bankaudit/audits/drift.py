@@ -21,7 +21,6 @@ from bankaudit.audits.drift_calendar import Calendar
 from bankaudit.audits.drift_changes import response_changes, time_changes
 from bankaudit.audits.drift_history import History, history
 from bankaudit.audits.drift_times import TimeDrift, time_drift
-from bankaudit.audits.exposure_tables import PERIODS
 from bankaudit.audits.findings import (
     FLAG,
     INSUFFICIENT,
@@ -32,8 +31,9 @@ from bankaudit.audits.findings import (
     finding_rows,
     stack,
 )
+from bankaudit.audits.periods import PERIODS
 from bankaudit.model.bank import Bank
-from bankaudit.model.responses import Responses
+from bankaudit.model.log import Log
 from bankaudit.model.wording import count, some
 
 _SHARE_FOR_TIMES = 0.25  # of the false discovery rate
@@ -58,8 +58,8 @@ class Settings:
         check_range("false_alarms_per_year", self.false_alarms_per_year, 1e-6, 365)
 
 
-def run(responses: Responses, bank: Bank, settings: Settings, fdr: float) -> AuditResult:
-    log = with_bank_first(responses, bank)
+def run(log: Log, bank: Bank, settings: Settings, fdr: float) -> AuditResult:
+    log = with_bank_first(log, bank)
     calendar = Calendar.of(log)
     if settings.monitor and calendar is None:
         raise CannotAudit("The monitor needs timestamps that differ, to put responses in order.")
@@ -72,7 +72,9 @@ def run(responses: Responses, bank: Bank, settings: Settings, fdr: float) -> Aud
         comparison = compare(Baseline.of(log, bank), limits, cohorts)
     past = None
     if calendar is not None:
-        past = history(calendar, comparison, times, settings.period, settings.false_alarms_per_year)
+        past = history(
+            log, calendar, comparison, times, settings.period, settings.false_alarms_per_year
+        )
     rows, items = _item_findings(log.items[: bank.n_items], comparison, times, past, settings, fdr)
     summary: dict[str, Any] = {"n_drifted": int(items["status"].eq(FLAG).sum())}
     tables, notes = {"drift_items": items}, _notes(log, comparison, times, calendar)
@@ -118,9 +120,8 @@ def _item_findings(
             sizes = settings.min_effect, settings.min_time_effect
             leaks.append(drift_rows.of_compromise(ids, moved, timed, *sizes))
             story = leaks[0].set_index("item")["reason"]
-            for (
-                each
-            ) in rows:  # one reason for all of a leaked item's flags, so that it is told once
+            # One reason for all of a leaked item's flags, so that it is told once.
+            for each in rows:
                 same = (each["status"] == FLAG) & each["item"].isin(story.index)
                 each.loc[same, "reason"] = story[each["item"][same]].to_numpy()
     flagged = pd.concat([each["item"][each["status"] == FLAG] for each in rows])
@@ -165,14 +166,9 @@ def _pace_row(times: TimeDrift) -> pd.DataFrame:
 
 
 def _cohort_table(comparison: Comparison, calendar: Calendar) -> pd.DataFrame:
-    firsts, cohort = calendar.cohorts[1], comparison.fitted.cohort
-    dated = slice(len(firsts))
-    table = {"from": firsts, "attempts": comparison.fitted.sizes[dated].astype(int)}
-    for k in range(comparison.baseline.traits):
-        suffix = "" if comparison.baseline.traits == 1 else k + 1
-        table[f"mean{suffix}"] = cohort.means[dated, k]
-        table[f"sd{suffix}"] = np.sqrt(cohort.covs[dated, k, k])
-    return pd.DataFrame(table)
+    firsts, columns = calendar.cohorts[1], comparison.fitted.cohort_columns()
+    dated = {name: values[: len(firsts)] for name, values in columns.items()}
+    return pd.DataFrame({"from": firsts} | dated)
 
 
 def _alarms(ids: pd.Index, past: History) -> pd.DataFrame:
@@ -184,7 +180,7 @@ def _alarms(ids: pd.Index, past: History) -> pd.DataFrame:
 
 
 def _notes(
-    log: Responses,
+    log: Log,
     comparison: Comparison | None,
     times: TimeDrift | None,
     calendar: Calendar | None,
@@ -195,11 +191,11 @@ def _notes(
             "The bank matches this log more closely than chance allows, so it was probably fitted "
             "to it. Only a change within the log can then show; audit a later log for drift."
         )
-    if times is None and log.seconds is not None:
+    if times is None and log.has("seconds"):
         notes.append("Times were not checked for drift: the bank lacks `beta` for the timed items.")
     if calendar is None:
         notes.append("Without timestamps there are no results by period, no onset and no monitor.")
-    elif undated := int(np.isnat(calendar.stamps).sum()):
+    elif undated := calendar.undated:
         notes.append(f"Left out of results over time: {count(undated, 'response')} without a date.")
     return notes
 

@@ -12,6 +12,7 @@ from bankaudit.audits.drift_history import History
 from bankaudit.audits.drift_monitor import chance_of
 from bankaudit.audits.drift_times import TimeDrift
 from bankaudit.model.arrays import Floats
+from bankaudit.model.robust import robust_z
 
 _FLATTEST_WITH_B = 0.3  # of the banked slope; flatter, and b says nothing
 
@@ -38,7 +39,7 @@ def response_changes(comparison: Comparison, past: History | None, monitor: bool
         slope_ratio=ratio,
         se_slope_ratio=comparison.slopes.se,
         has_own_slope=baseline.has_own_slopes,
-        robust_z=_robust_z(-comparison.shift / slope),
+        robust_z=robust_z(-comparison.shift / slope),
         d2=pseudo_counts(comparison.fitted, comparison.scores.tested).d2,
     )
     table.loc[~comparison.testable, "d2"] = np.nan
@@ -124,11 +125,3 @@ def _with_sizes(
         within=within,
         step=dated["step"],
     )
-
-
-def _robust_z(change: Floats) -> Floats:
-    """(change - median) / (0.74 IQR), the usual screen in equating."""
-    if np.isfinite(change).sum() < 4:
-        return np.full(len(change), np.nan)
-    low, median, high = np.nanquantile(change, [0.25, 0.5, 0.75])
-    return (change - median) / (0.74 * (high - low) or np.nan)

@@ -14,12 +14,31 @@ from bankaudit.audits.comparison.baseline import LEAST_ITEMS
 from bankaudit.audits.comparison.compare import LEAST_RESPONSES, MOST_ROUNDS
 from bankaudit.audits.comparison.verdicts import Question, decide, to_free
 from bankaudit.engine.compiled import kernel
+from bankaudit.engine.logs import parts_of
 from bankaudit.model.arrays import Floats, Ints
 from bankaudit.model.bank import Bank
+from bankaudit.model.log import Log
 from bankaudit.model.responses import Responses
 
 _BELIEVABLE_ERROR = 0.1  # in log seconds
 _BORROWED = 10  # responses' worth of the typical variance, to steady a thin item's own
+
+
+@dataclass(frozen=True, eq=False)
+class Pacing:
+    """Per item: its banked log time, and its weight in judging a person's pace."""
+
+    beta: Floats
+    weight: Floats
+
+    def residuals(self, part: Responses) -> tuple[Floats, Floats, Floats]:
+        """Each response's residual, or NaN; their count, sum and squares by item; and each
+        attempt's pace."""
+        assert part.seconds is not None
+        residual, sums = np.empty(part.n_responses, np.float32), np.zeros((part.n_items, 3))
+        out = residual, sums, np.empty(part.n_attempts)
+        _residuals(part.starts, part.item, np.log(part.seconds), self.beta, self.weight, *out)
+        return out
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +48,7 @@ class TimeDrift:
     """In log seconds; positive is slower."""
     variance: Floats
     """Of one residual, per item."""
-    residual: Floats
-    """Per response; NaN where there is none."""
+    pacing: Pacing
     pace: float
     """The cohort's mean log time, less the bank's."""
     pace_se: float
@@ -39,9 +57,9 @@ class TimeDrift:
         return Question(self.changes.p, 0.8, np.abs(self.changes.estimate) >= min_effect)
 
 
-def time_drift(log: Responses, bank: Bank, fdr: float, min_effect: float) -> TimeDrift | None:
+def time_drift(log: Log, bank: Bank, fdr: float, min_effect: float) -> TimeDrift | None:
     """`log` lists the bank's items first. None unless both have times for enough items."""
-    if log.seconds is None or bank.times is None:
+    if not log.has("seconds") or bank.times is None:
         return None
     times = bank.times.reindex(pd.RangeIndex(log.n_items), columns=["beta", "alpha", "se_beta"])
     beta, alpha, se = times.to_numpy(float).T
@@ -49,13 +67,13 @@ def time_drift(log: Responses, bank: Bank, fdr: float, min_effect: float) -> Tim
         alpha > 0, alpha**2, np.median(alpha[alpha > 0]) ** 2 if (alpha > 0).any() else 1
     )
     stated = np.where(se > 0, se**2, np.nan)
-    log_time = np.log(log.seconds)
+    parts = parts_of(log)
 
     def measure(stable: Floats, centred: bool = False) -> TimeDrift:
-        residual, sums = np.empty(log.n_responses, np.float32), np.zeros((log.n_items, 3))
-        paces = np.empty(log.n_attempts)
-        _residuals(log.starts, log.item, log_time, beta, weight * stable, residual, sums, paces)
-        return _tested(sums, stated, residual, paces[np.isfinite(paces)], centred)
+        pacing = Pacing(beta, weight * stable)
+        sums, paces = zip(*parts.map(lambda part: pacing.residuals(part)[1:]), strict=True)
+        pace = np.concatenate(paces)
+        return _tested(np.sum(sums, axis=0), stated, pacing, pace[np.isfinite(pace)], centred)
 
     def suspects(drift: TimeDrift) -> Floats:
         flag = decide({"time": drift.question(min_effect)}, fdr).flag
@@ -74,7 +92,7 @@ def time_drift(log: Responses, bank: Bank, fdr: float, min_effect: float) -> Tim
 
 
 def _tested(
-    sums: Floats, stated: Floats, residual: Floats, paces: Floats, centred: bool
+    sums: Floats, stated: Floats, pacing: Pacing, paces: Floats, centred: bool
 ) -> TimeDrift:
     n, total, squares = sums.T
     mean = total / np.maximum(n, 1)
@@ -90,7 +108,7 @@ def _tested(
     changes = departures(mean * information, information, stated, _BELIEVABLE_ERROR)
     paces = paces if len(paces) else np.zeros(1)
     pace_se = float(paces.std() / np.sqrt(len(paces)))
-    return TimeDrift(n, changes, variance, residual, float(paces.mean()), pace_se)
+    return TimeDrift(n, changes, variance, pacing, float(paces.mean()), pace_se)
 
 
 @kernel

@@ -18,12 +18,13 @@ from bankaudit.audits.findings import (
     stack,
 )
 from bankaudit.audits.forms import Showings, is_fixed
+from bankaudit.audits.periods import PERIODS
 from bankaudit.audits.scale import place_on_scale
 from bankaudit.errors import InputError
 from bankaudit.model.arrays import Floats
 from bankaudit.model.bank import Bank
 from bankaudit.model.exposure import OVEREXPOSED_ABOVE, UNDERUSED_BELOW, Exposure, exposure
-from bankaudit.model.responses import Responses
+from bankaudit.model.log import Log
 from bankaudit.model.wording import count
 
 _LEAST_TESTS = 30  # fewer cannot show whether the design is fixed
@@ -42,7 +43,7 @@ class Settings:
         check_range("max_exposure", self.max_exposure, 0, 1)
         check_range("min_exposure", self.min_exposure, 0, 1)
         check_choice("design", self.design, ("adaptive", "fixed", None))
-        check_choice("period", self.period, tuple(exposure_tables.PERIODS))
+        check_choice("period", self.period, tuple(PERIODS))
         if self.content is not None and not isinstance(self.content, str):
             raise InputError(f"content must name a column of the bank, not {self.content!r}.")
 
@@ -51,18 +52,18 @@ class Settings:
         return self.min_exposure, self.max_exposure
 
 
-def run(responses: Responses, bank: Bank, settings: Settings, fdr: float) -> AuditResult:
-    responses = responses.on_items(bank.items)
-    shown, scale = Showings.of(responses), place_on_scale(responses, bank)
+def run(log: Log, bank: Bank, settings: Settings, fdr: float) -> AuditResult:
+    log = log.on_items(bank.items)
+    shown, scale = Showings.of(log), place_on_scale(log, bank)
     fixed = is_fixed(shown, scale) if settings.design is None else settings.design == "fixed"
     counts = shown.counts()[0]
     use = exposure(counts, shown.tests, *settings.limits)
-    items = exposure_tables.by_item(responses, bank, counts, *settings.limits)
+    items = exposure_tables.by_item(log, bank, counts, *settings.limits)
     tables = {"exposure_items": items}
     tables |= exposure_tables.by_content(
         items, bank, settings.content, shown.tests, *settings.limits
     )
-    tables |= exposure_tables.by_period(responses, shown, settings.period, *settings.limits)
+    tables |= exposure_tables.by_period(log, shown, settings.period, *settings.limits)
     if scale is not None:
         tables |= exposure_tables.by_ability(bank.items, shown, scale, *settings.limits)
     findings = _findings(items, use, shown.tests, settings.max_exposure, fixed, fdr)

@@ -7,16 +7,17 @@ import numpy as np
 import pandas as pd
 
 from bankaudit.audits.forms import Showings
+from bankaudit.audits.periods import beginnings, periods_of
 from bankaudit.audits.scale import Scale
+from bankaudit.engine.speed import Times
 from bankaudit.errors import InputError
 from bankaudit.model.arrays import Floats, Ints
 from bankaudit.model.bank import Bank
 from bankaudit.model.exposure import exposure
+from bankaudit.model.log import Log
 from bankaudit.model.proportions import wilson_interval
-from bankaudit.model.responses import Responses
 from bankaudit.model.wording import some
 
-PERIODS = {"week": "W", "month": "M", "quarter": "Q"}
 _CONTENT_NAMES = ("content", "content_area", "content area", "area", "domain", "category", "group")
 _BAND_EDGES = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])  # in SDs of the bank's population
 _LEAST_BAND_SHARE = 0.01
@@ -25,30 +26,28 @@ _MOST_ITEM_PERIODS = 100_000
 Tables = dict[str, pd.DataFrame]
 
 
-def by_item(
-    responses: Responses, bank: Bank, counts: Ints, least: float, most: float
-) -> pd.DataFrame:
-    rate = counts / responses.n_attempts
-    low, high = wilson_interval(rate, responses.n_attempts)
+def by_item(log: Log, bank: Bank, counts: Ints, least: float, most: float) -> pd.DataFrame:
+    rate = counts / log.n_attempts
+    low, high = wilson_interval(rate, log.n_attempts)
     uses = {"unused": counts == 0, "overexposed": rate > most, "underused": rate < least}
     table = pd.DataFrame({"item": bank.items, "n": counts, "rate": rate, "low": low, "high": high})
     table["use"] = np.select(list(uses.values()), list(uses), "normal")
     if bank.calibrated.any():
         table["slope"], table["difficulty"] = bank.discrimination, bank.difficulty
-    if (seconds := _typical_seconds(responses, bank)) is not None:
+    if (seconds := _typical_seconds(log, bank)) is not None:
         table["seconds"] = seconds
     return table
 
 
-def _typical_seconds(responses: Responses, bank: Bank) -> Floats | None:
+def _typical_seconds(log: Log, bank: Bank) -> Floats | None:
     """The bank's times come first, since they cover the unused items too."""
     for name in ("beta", "mean_log_time"):
         if bank.times is not None and name in bank.times and bank.times[name].notna().any():
             return np.exp(bank.times[name].to_numpy(float))
-    if responses.seconds is None:
+    if not log.has("seconds"):
         return None
-    log_time = pd.Series(np.log(responses.seconds)).groupby(responses.item).mean()
-    return np.exp(log_time.reindex(range(bank.n_items)).to_numpy(float))
+    n, log_time, _ = Times(log, np.ones(log.n_attempts)).raw_moments()
+    return np.where(n > 0, np.exp(log_time), np.nan)
 
 
 def by_content(
@@ -73,17 +72,13 @@ def by_content(
     return {"exposure_content": pd.DataFrame(rows)}
 
 
-def by_period(
-    responses: Responses, shown: Showings, period: str, least: float, most: float
-) -> Tables:
-    if responses.timestamp is None:
+def by_period(log: Log, shown: Showings, period: str, least: float, most: float) -> Tables:
+    if not log.has("timestamp"):
         return {}
-    began = pd.DatetimeIndex(np.fmin.reduceat(responses.timestamp, responses.starts[:-1]))
-    group, periods = pd.factorize(began.to_period(PERIODS[period]), sort=True)
-    if not len(periods):
+    group, first_days = periods_of(beginnings(log), period)
+    if not (labels := first_days.tolist()):
         return {}
-    labels = periods.start_time.strftime("%Y-%m-%d").tolist()
-    whole, each = _by_group(responses.items, shown, group, "period", labels, least, most)
+    whole, each = _by_group(log.items, shown, group, "period", labels, least, most)
     # Every item by every week of many years would swamp the folder and the report.
     latest = max(1, _MOST_ITEM_PERIODS // shown.items) * shown.items
     return {"exposure_periods": whole, "exposure_item_periods": each.tail(latest)}

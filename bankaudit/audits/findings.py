@@ -101,6 +101,11 @@ def check_range(name: str, value: object, low: float, high: float = np.inf) -> N
         raise InputError(f"{name} must be a number above {low:g}{most}, not {value!r}.")
 
 
+def check_column(name: str, value: object) -> None:
+    if value is not None and not isinstance(value, str):
+        raise InputError(f"{name} must be the name of one column, not {value!r}.")
+
+
 def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
     if value not in choices:
         listed = ", ".join(str(choice) for choice in choices if choice is not None)

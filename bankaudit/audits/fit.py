@@ -26,7 +26,7 @@ from bankaudit.audits.fit_keys import Keys, check_keys
 from bankaudit.audits.fit_persons import LEAST_LENGTH, person_fit
 from bankaudit.model.arrays import Bools
 from bankaudit.model.bank import Bank
-from bankaudit.model.responses import Responses
+from bankaudit.model.log import Log
 from bankaudit.model.wording import count, some
 
 _LEAST_RESPONSES = 50
@@ -44,13 +44,13 @@ class Settings:
         check_choice("persons", self.persons, (True, False))
 
 
-def run(responses: Responses, bank: Bank, settings: Settings, fdr: float) -> AuditResult:
-    comparison = compare(Baseline.of(responses, bank), Limits())
+def run(log: Log, bank: Bank, settings: Settings, fdr: float) -> AuditResult:
+    comparison = compare(Baseline.of(log, bank), Limits())
     baseline, log = comparison.baseline, comparison.baseline.log
     counts = pseudo_counts(comparison.fitted, comparison.scores.tested, detailed=True)
     testable = baseline.n >= _LEAST_RESPONSES
     item_rows, items = _item_fit(comparison, counts, testable, settings, fdr * _SHARES["fit"])
-    keys = check_keys(log, counts.others, testable)
+    keys = check_keys(comparison, testable)
     persons = _persons(comparison, fdr)
     findings = stack(
         [
@@ -65,7 +65,7 @@ def run(responses: Responses, bank: Bank, settings: Settings, fdr: float) -> Aud
     if settings.persons:
         tables["fit_persons"] = persons.sort_values("p", kind="stable", ignore_index=True)
     notes = comparison_notes(comparison)
-    if log.option is None:
+    if not log.has("option"):
         notes.append("Without an `option` column, the key check cannot name a likelier key.")
     summary = {"misfitting_attempts": int(persons["flag"].sum())}
     return AuditResult(findings, _headline(findings), summary, tables, notes)

@@ -6,12 +6,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from bankaudit.audits.comparison.axes import Axes
+from bankaudit.audits.comparison.compare import Comparison
 from bankaudit.audits.comparison.verdicts import Question
+from bankaudit.engine.blocks import Block
+from bankaudit.engine.logs import parts_of
 from bankaudit.model.arrays import Bools, Floats, Ints, Values
 from bankaudit.model.responses import Responses
 
 _LEAST_CHOOSERS = 10
 _BAND_EDGES = np.linspace(-2.1, 2.1, 7)  # in SDs of the cohort
+_BANDS = len(_BAND_EDGES) + 1
 _LEAST_IN_BAND = 20
 
 
@@ -23,10 +28,9 @@ class Keys:
     tables: dict[str, pd.DataFrame]
 
 
-def check_keys(log: Responses, ability: Floats, testable: Bools) -> Keys:
-    """`ability` is per response, from the attempt's other responses, so as not to favour keys."""
-    item = log.item.astype(np.intp)
-    n, total, squares = (np.bincount(item, x, log.n_items) for x in (None, ability, ability**2))
+def check_keys(comparison: Comparison, testable: Bools) -> Keys:
+    """Ability comes from the attempt's other responses, so as not to favour the key."""
+    log, ((n, total, squares, right, sums), chosen) = comparison.baseline.log, _tally(comparison)
     mean = total / np.maximum(n, 1)
     sd = np.sqrt(np.maximum(squares / np.maximum(n, 1) - mean**2, 1e-12))
 
@@ -34,24 +38,19 @@ def check_keys(log: Responses, ability: Floats, testable: Bools) -> Keys:
         spread = np.sqrt(choosers * (n[owner] - choosers)) * sd[owner]
         return (sums - choosers * mean[owner]) / np.where(spread > 0, spread, np.nan)
 
-    right, sums = (np.bincount(item, x, log.n_items) for x in (log.score, ability * log.score))
     own = correlation(slice(None), right, sums)
     enough = testable & (np.minimum(right, n - right) >= _LEAST_CHOOSERS)
     items = pd.DataFrame({"correlation": own, "key": "", "rival": "", "rival_correlation": np.nan})
     questions = {"falls": Question(np.where(enough, ndtr(own * np.sqrt(n)), np.nan), 0.3)}
-    if log.option is None:
+    if chosen is None:
         return Keys(items, questions, {})
-    codes, width = np.asarray(log.option.codes), len(log.option.categories)
-    given = np.flatnonzero(codes >= 0)
-    cell, cells = pd.factorize(item[given] * width + codes[given], sort=True)
-    owner, ability = cells // max(width, 1), ability[given]
-    choosers, sums, scored = (
-        np.bincount(cell, x, len(cells)) for x in (None, ability, log.score[given])
-    )
+    owner, option = (chosen.index.get_level_values(name) for name in ("item", "option"))
+    owner, by_band = owner.to_numpy(), (chosen["n"].to_numpy(), chosen["ability"].to_numpy())
+    choosers, sums, scored = (chosen[x].to_numpy().sum(axis=1) for x in ("n", "ability", "right"))
     options = pd.DataFrame(
         {
             "item": log.items[owner],
-            "option": log.option.categories.astype(str)[cells % max(width, 1)],
+            "option": option.astype(str),
             "keyed": 2 * scored > choosers,
             "n": choosers,
             "share": choosers / n[owner],
@@ -70,7 +69,7 @@ def check_keys(log: Responses, ability: Floats, testable: Bools) -> Keys:
     rival = items["rival_correlation"].to_numpy()
     p = ndtr(-rival * np.sqrt(n)) * np.bincount(rivals.index, minlength=log.n_items)
     questions["rival"] = Question(np.minimum(p, 1), 0.7, ~(rival <= own))
-    curves = _curves(options, common, cell, ability)
+    curves = _curves(options, common, *by_band)
     return Keys(
         items,
         questions,
@@ -78,13 +77,48 @@ def check_keys(log: Responses, ability: Floats, testable: Bools) -> Keys:
     )
 
 
-def _curves(options: pd.DataFrame, shown: Bools, cell: Ints, ability: Floats) -> pd.DataFrame:
+def _tally(comparison: Comparison) -> tuple[Floats, pd.DataFrame | None]:
+    """Sums by item, and, if the log has options, by item and option."""
+    fitted = comparison.fitted
+    axes = Axes.of(fitted, comparison.scores.tested)
+    each = fitted.sample.under(fitted.parameters, fitted.cohort)
+
+    def work(block: Block, part: Responses) -> tuple[Floats, pd.DataFrame | None]:
+        ability = np.concatenate(list(each.over(block, axes.from_others)))
+        item = part.item.astype(np.intp)
+        values = None, ability, ability**2, part.score, ability * part.score
+        sums = np.array([np.bincount(item, x, part.n_items) for x in values], float)
+        return sums, _by_option(part, ability)
+
+    results = fitted.sample.parts.map(work, parts_of(comparison.baseline.log))
+    sums, chosen = next(results)
+    for more, others in results:
+        sums = sums + more
+        if chosen is not None:
+            chosen = pd.concat([chosen, others]).groupby(level=[0, 1], observed=True).sum()
+    return sums, chosen
+
+
+def _by_option(part: Responses, ability: Floats) -> pd.DataFrame | None:
+    """A row per item and option chosen: `n`, and sums of `ability` and `right`, in each band."""
+    if part.option is None:
+        return None
+    codes, width = np.asarray(part.option.codes), max(len(part.option.categories), 1)
+    given = np.flatnonzero(codes >= 0)
+    cell, cells = pd.factorize(part.item[given] * np.int64(width) + codes[given], sort=True)
+    values = {"n": None, "ability": ability[given], "right": part.score[given]}
+    place = cell * _BANDS + np.searchsorted(_BAND_EDGES, ability[given])
+    sums = {
+        name: pd.DataFrame(np.bincount(place, x, len(cells) * _BANDS).reshape(-1, _BANDS))
+        for name, x in values.items()
+    }
+    option = pd.Categorical.from_codes(cells % width, dtype=part.option.dtype)
+    index = pd.MultiIndex.from_arrays([cells // width, option], names=["item", "option"])
+    return pd.concat(sums, axis=1).set_axis(index)
+
+
+def _curves(options: pd.DataFrame, shown: Bools, counts: Ints, sums: Floats) -> pd.DataFrame:
     """Each option's share among the item's responses in each band of ability."""
-    bands = len(_BAND_EDGES) + 1
-    place = cell * bands + np.searchsorted(_BAND_EDGES, ability)
-    counts, sums = (
-        np.bincount(place, x, len(options) * bands).reshape(-1, bands) for x in (None, ability)
-    )
     totals, sums = (
         pd.DataFrame(x).groupby(options.index.to_numpy()).transform("sum").to_numpy()
         for x in (counts, sums)

@@ -5,76 +5,106 @@ from dataclasses import dataclass
 import numpy as np
 
 from bankaudit.audits.scale import Scale
-from bankaudit.model.arrays import Ints
+from bankaudit.audits.skipped import standing_for
+from bankaudit.engine.logs import parts_of
+from bankaudit.engine.parts import Parts
+from bankaudit.model.arrays import Bools, Floats, Ints
+from bankaudit.model.log import Log
 from bankaudit.model.responses import Responses
 
-_CHUNK = 1 << 20
 _SAMPLED_TESTS = 2000
 _SAMPLED_ITEMS = 400
 
 
 @dataclass(frozen=True, eq=False)
 class Showings:
-    """An entry per item that a person saw: an omitted item counts, one not reached does not."""
+    """The items that people saw: an omitted item counts, one not reached does not."""
 
-    test: Ints
-    item: Ints
+    parts: Parts[Responses]
     tests: int
     items: int
 
     @staticmethod
-    def of(responses: Responses) -> "Showings":
-        test, item, skips = responses.attempt_index(), responses.item, responses.skips
-        if skips is not None and len(skips):
-            omitted = (skips["status"] == "omitted").to_numpy()
-            scored = skips["scored"].to_numpy(bool)
-            unseen, unscored = skips[scored & ~omitted], skips[omitted & ~scored]
-            if len(unseen):
-                width = np.int64(responses.n_items)
-                codes = unseen["attempt"].to_numpy() * width + unseen["item"].to_numpy()
-                seen = ~np.isin(test * width + item, codes)
-                test, item = test[seen], item[seen]
-            test = np.concatenate([test, unscored["attempt"].to_numpy(np.int32)])
-            item = np.concatenate([item, unscored["item"].to_numpy(np.int32)])
-        return Showings(test, item, responses.n_attempts, responses.n_items)
+    def of(log: Log) -> "Showings":
+        return Showings(parts_of(log), log.n_attempts, log.n_items)
 
     def counts(self, group: Ints | None = None, groups: int = 1) -> Ints:
         """Groups by items. `group` gives each test's, or -1 to leave it out."""
-        counts = np.zeros((groups + 1) * self.items, np.int64)
-        for first in range(0, len(self.item), _CHUNK):
-            part = slice(first, first + _CHUNK)
-            row = 1 if group is None else group[self.test[part]].astype(np.int64) + 1
-            counts += np.bincount(row * self.items + self.item[part], minlength=len(counts))
+
+        def work(part: Responses, group: Ints | None) -> tuple[Ints]:
+            test, item = _seen(part)
+            row = 1 if group is None else group.astype(np.int64)[test] + 1
+            return (np.bincount(row * part.n_items + item, minlength=(groups + 1) * part.n_items),)
+
+        counts: Ints = self.parts.total(work, group)[0]
         return counts.reshape(-1, self.items)[1:]
+
+
+def _seen(part: Responses) -> tuple[Ints, Ints]:
+    """The test and the item of each showing."""
+    test, item, skips = part.attempt_index(), part.item, part.skips
+    if skips is None or skips.empty:
+        return test, item
+    omitted, scored = (skips["status"] == "omitted").to_numpy(), skips["scored"].to_numpy(bool)
+    unseen, unscored = skips[scored & ~omitted], skips[omitted & ~scored]
+    if len(unseen):
+        seen = ~standing_for(part, unseen)
+        test, item = test[seen], item[seen]
+    return (
+        np.concatenate([test, unscored["attempt"].to_numpy(np.int32)]),
+        np.concatenate([item, unscored["item"].to_numpy(np.int32)]),
+    )
 
 
 def is_fixed(shown: Showings, scale: Scale | None) -> bool:
     """Forms, booklets and modules give items in blocks, so each item has a twin seen by the
     same people. Missing rows blur the twins, so looser ones count too when the items given
     have nothing to do with ability."""
+
+    def of_some(part: Responses, sampled: Bools) -> tuple[Ints, Ints]:
+        test, item = _seen(part)
+        kept = sampled[test]
+        return test[kept], item[kept]
+
     stride = -(-shown.tests // _SAMPLED_TESTS)
-    sampled = shown.test % stride == 0
-    test, item = shown.test[sampled], shown.item[sampled]
-    counts = np.bincount(item, minlength=shown.items)
-    commonest = np.argsort(-counts, kind="stable")[: min(_SAMPLED_ITEMS, np.count_nonzero(counts))]
-    column = np.full(shown.items, -1)
-    column[commonest] = np.arange(len(commonest))
-    seen = np.zeros((_SAMPLED_TESTS, len(commonest) + 1), np.float32)
-    seen[test // stride, column[item]] = 1
-    together, uses = seen[:, :-1].T @ seen[:, :-1], counts[commonest]
+    sample = shown.parts.kept(of_some, np.arange(shown.tests) % stride == 0)
+    likeness = _likeness(sample, shown.items)
+    return likeness >= 0.97 or (likeness >= 0.6 and _targeting(sample, scale) < 0.2)
+
+
+def _likeness(sample: Parts[tuple[Ints, Ints]], items: int) -> float:
+    """The share of its takers that the typical common item has in common with its twin."""
+    (counts,) = sample.total(lambda shown: (np.bincount(shown[1], minlength=items),))
+    size = min(_SAMPLED_ITEMS, int(np.count_nonzero(counts)))
+    commonest, column = np.argsort(-counts, kind="stable")[:size], np.full(items, -1)
+    column[commonest] = np.arange(size)
+
+    def pairs(shown: tuple[Ints, Ints]) -> tuple[Floats]:
+        tests, row = np.unique(shown[0], return_inverse=True)
+        seen = np.zeros((len(tests), size + 1), np.float32)
+        seen[row, column[shown[1]]] = 1
+        return (seen[:, :-1].T @ seen[:, :-1],)
+
+    (together,), uses = sample.total(pairs), counts[commonest]
     np.fill_diagonal(together, 0)
     # In a handful of tests any two items may coincide, so a few sightings prove no twin.
     twinned = (together / np.maximum(np.maximum.outer(uses, uses), 10)).max(axis=1)
-    likeness = float(np.median(np.repeat(twinned, uses)))
-    return likeness >= 0.97 or (likeness >= 0.6 and _targeting(test, item, scale) < 0.2)
+    return float(np.median(np.repeat(twinned, uses)))
 
 
-def _targeting(test: Ints, item: Ints, scale: Scale | None) -> float:
+def _targeting(sample: Parts[tuple[Ints, Ints]], scale: Scale | None) -> float:
     """How strongly the difficulty of the items given follows ability."""
     if scale is None:
         return 0.0
-    pairs = np.stack([scale.ability[test], scale.difficulty[item]])
-    pairs = pairs[:, np.isfinite(pairs).all(axis=0)]
-    if pairs.shape[1] < 2 or (np.ptp(pairs, axis=1) == 0).any():
+    difficulty = scale.difficulty - scale.mean
+
+    def moments(shown: tuple[Ints, Ints], ability: Floats) -> tuple[int, Floats, Floats]:
+        pairs = np.stack([ability[shown[0]], difficulty[shown[1]]])
+        pairs = pairs[:, np.isfinite(pairs).all(axis=0)]
+        return pairs.shape[1], pairs.sum(axis=1), pairs @ pairs.T
+
+    n, sums, products = sample.total(moments, scale.ability - scale.mean)
+    scatter = products - np.outer(sums, sums) / max(n, 1)
+    if (np.diag(scatter) <= 1e-9 * np.diag(products)).any():
         return 0.0
-    return float(np.corrcoef(pairs)[0, 1])
+    return float(scatter[0, 1] / np.sqrt(np.diag(scatter).prod()))

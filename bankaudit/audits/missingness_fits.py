@@ -17,7 +17,7 @@ from bankaudit.calibration.settings import Settings
 from bankaudit.model.arrays import Floats
 from bankaudit.model.bank import Bank
 from bankaudit.model.cohort import Cohort
-from bankaudit.model.responses import Responses
+from bankaudit.model.log import Log
 
 _TOLERANCE = 0.1  # in standard errors
 _MOST_STEPS = 120
@@ -33,22 +33,22 @@ class Reference:
     cohort: Cohort
 
     @property
-    def log(self) -> Responses:
+    def log(self) -> Log:
         return self.plan.responses
 
     @staticmethod
-    def of(responses: Responses, bank: Bank | None, people: People, repair: bool) -> "Reference":
+    def of(log: Log, bank: Bank | None, people: People, repair: bool) -> "Reference":
         if bank is not None and not bank.calibrated.any():
             bank = None
         settings, loadings = Settings(model=_model(bank)), None
         if bank is not None and bank.n_traits > 1:
             # An item that the bank does not place may measure any trait.
             loaded = pd.DataFrame(bank.slopes != 0, bank.items, list(bank.traits) or None)
-            loaded = loaded.reindex(bank.items.union(responses.items), fill_value=True)
+            loaded = loaded.reindex(bank.items.union(log.items), fill_value=True)
             loaded[~loaded.any(axis=1)] = True
             loadings = loaded
         anchors = None if bank is None or has_collapsed(bank) else bank
-        plan = make_plan(responses, settings, loadings, anchors, None)
+        plan = make_plan(log, settings, loadings, anchors, None)
         check_design(replace(plan, settings=replace(settings, same_population=True)), people)
         if repair:
             fitter, start = repaired(Fitter.of(plan, people))
@@ -69,7 +69,7 @@ class Reference:
         cohort = Cohort((cohort.means - mean) / sd, cohort.covs / np.outer(sd, sd), effects)
         return Reference(replace(plan, anchors=None), people, parameters, cohort)
 
-    def refit(self, log: Responses, people: People) -> tuple[Bank, Floats]:
+    def refit(self, log: Log, people: People) -> tuple[Bank, Floats]:
         """Every item estimated afresh, as `calibrate` would; and each attempt's ability."""
         plan = replace(self.plan, responses=log)
         fitter, cohort = Fitter.of(plan, people), self.cohort

@@ -7,7 +7,6 @@ import pandas as pd
 
 from bankaudit.audits.findings import AuditResult, finding_rows
 from bankaudit.audits.missingness_fits import Reference
-from bankaudit.engine.posterior import Posterior
 from bankaudit.engine.sample import Sample
 from bankaudit.model.arrays import Bools, Floats
 from bankaudit.model.bank import Bank
@@ -18,7 +17,6 @@ _FEWEST_RESPONSES = 50
 _LOW_EFFICIENCY = 0.5
 _SETTLED_ERROR = 0.15  # of a slope, as a part of it; without free slopes, of a difficulty
 _SEEDED_ATTEMPTS = 600
-_MOST_HALVED_RESPONSES = 3_000_000
 
 
 def lost_information(reference: Reference) -> AuditResult:
@@ -72,16 +70,18 @@ def _efficiencies(reference: Reference) -> pd.DataFrame:
     sample = Sample(reference.log, plan.n_traits, people.group, people.covariates)
     sample.settle(parameters, reference.cohort)
 
-    def work(posterior: Posterior) -> tuple[Floats, Floats, Floats]:
-        return posterior.score_squares(posterior.scores())[None], *posterior.moments
-
-    (squares, mean, cov), n = sample.joined(work, parameters, reference.cohort), plan.counts[0]
+    (squares,) = sample.total(
+        lambda posterior: (posterior.score_squares(posterior.scores()),),
+        parameters,
+        reference.cohort,
+    )
+    (mean, cov), n = sample.abilities(parameters, reference.cohort), plan.counts[0]
     # Evenly spaced in rank, a few attempts stand for the whole population.
     ranks = ((np.arange(_SEEDED_ATTEMPTS) + 0.5) * len(mean) / _SEEDED_ATTEMPTS).astype(int)
     picked = np.argsort(mean.sum(axis=1))[ranks]
     seeded = n[:, None, None] * _seeded_information(parameters, mean[picked], cov[picked])
     free = np.column_stack([plan.pattern & (plan.settings.model != "1pl"), np.ones(len(n), bool)])
-    actual, random = (_errors(reference, each, free) for each in (np.sum(squares, axis=0), seeded))
+    actual, random = (_errors(reference, each, free) for each in (squares, seeded))
     bank = Bank(reference.log.items, parameters[:, :-2], parameters[:, -2], parameters[:, -1])
     table = {
         "item": bank.items,
@@ -125,41 +125,3 @@ def _errors(reference: Reference, held: Floats, free: Bools) -> tuple[Floats, Fl
         parameters[:, -1],
         covariance=np.pad(covariance, ((0, 0), (0, 1), (0, 1))),
     ).standard_errors()
-
-
-def over_halves(reference: Reference) -> AuditResult:
-    """Separate calibrations of two random halves of the persons."""
-    log, people = reference.log, reference.people
-    person = pd.factorize(log.attempts["person"])[0]
-    lot = np.random.default_rng(0).permutation(person.max() + 1)[person] / (person.max() + 1)
-    share = min(0.5, _MOST_HALVED_RESPONSES / 2 / log.n_responses)
-    halves = [lot < share, lot >= 1 - share]
-    parts = [log.keep_attempts(half) for half in halves] if all(map(np.any, halves)) else [log]
-    enough = np.min([part.item_counts()[0] for part in parts], axis=0) >= _FEWEST_RESPONSES
-    if len(parts) < 2 or enough.sum() < 5:
-        note = f"Halves were not compared: each needs {_FEWEST_RESPONSES} responses to 5 items."
-        return AuditResult(pd.DataFrame(), [], notes=[note])
-    table = pd.DataFrame({"item": log.items})
-    for k, (part, half) in enumerate(zip(parts, halves, strict=True), 1):
-        bank = reference.refit(part, people.take(half))[0]
-        table[f"n_{k}"] = part.item_counts()[0]
-        table[f"slope_{k}"], table[f"difficulty_{k}"] = bank.discrimination, bank.difficulty
-    table = table[enough].dropna().reset_index(drop=True)
-    least = table[["slope_1", "slope_2"]].min(axis=1)
-    # A nearly flat item has no difficulty to speak of.
-    table.loc[least < least.median() / 3, ["difficulty_1", "difficulty_2"]] = np.nan
-    summary: dict[str, Any] = {"n_items": len(table), "n_attempts": int(np.sum(halves))}
-    names = ["difficulty"] if reference.plan.settings.model == "1pl" else ["slope", "difficulty"]
-    for name in names:
-        first, second = table[f"{name}_1"], table[f"{name}_2"]
-        summary[f"{name}_correlation"] = float(first.corr(second))
-        summary[f"{name}_rms_difference"] = float(np.sqrt(((first - second) ** 2).mean()))
-    names = [name for name in names if np.isfinite(summary[f"{name}_correlation"])]
-    if not names:
-        note = "Halves were not compared: too few items could be estimated in both."
-        return AuditResult(pd.DataFrame(), [], notes=[note])
-    links = " and ".join(f"{summary[f'{x}_correlation']:.2f} in {x}" for x in names)
-    headline = f"Calibrations of two random halves of the persons correlate {links}."
-    return AuditResult(
-        pd.DataFrame(), [headline], {"halves": summary}, {"missingness_halves": table}
-    )

@@ -1,5 +1,6 @@
 """The verdict on item selection, its likely cause, and the column that would cure it."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -21,11 +22,12 @@ from bankaudit.calibration.ignorability import (
     likely_cause,
     position_gaps,
 )
-from bankaudit.calibration.people import People, covariate_columns
+from bankaudit.calibration.people import FEWEST_IN_GROUP, MOST_GROUPS, People, covariate_columns
 from bankaudit.calibration.routes import Routes, trace_routes
-from bankaudit.errors import BankauditError
+from bankaudit.engine.logs import rebuilt
+from bankaudit.errors import BankauditError, DesignError
 from bankaudit.model.bank import Bank
-from bankaudit.model.responses import Responses
+from bankaudit.model.log import Log
 from bankaudit.model.wording import count, some
 
 _FEWEST_ATTEMPTS = 10
@@ -37,23 +39,32 @@ _CAVEAT = "Data can show that selection is not ignorable, but never prove that i
 
 
 def selection(
-    responses: Responses, bank: Bank | None, people: People, level: float
-) -> tuple[AuditResult, People | None]:
-    """Also the people under whom the whole log can be fitted; None if it needs repair."""
-    left_out = responses.items[:0] if bank is None else responses.items.difference(bank.items)
+    log: Log, bank: Bank | None, people: People, level: float, group: str | None = None
+) -> tuple[AuditResult, People, People | None]:
+    """Also the people as they were judged, and those under whom the whole log can be fitted;
+    None if it needs repair.
+
+    The column `group` comes in only if selection is not ignorable without it. So the verdict can
+    say whether a calibration needs it, which a column named for DIF alone would otherwise hide.
+    """
+    left_out = log.items[:0] if bank is None else log.items.difference(bank.items)
     level /= 1 + bool(len(left_out))
-    routes = trace_routes(responses)
+    routes = trace_routes(log)
     verdict, cause = _judge(routes, people, level), ""
+    if verdict.verdict == NOT_IGNORABLE and group and (grouped := _grouped(people, log, group)):
+        people, verdict = grouped, _judge(routes, grouped, level)
+    else:
+        group = None
     cured: People | None = people
     candidates, tables = pd.DataFrame({"column": [], "cures": []}), {}
     if verdict.verdict == NOT_IGNORABLE:
         candidates, cured = _try_columns(routes, people, level)
-        cause = likely_cause(responses)
+        cause = likely_cause(log)
     elif bank is not None and len(left_out):
-        in_bank = responses.items.isin(bank.items)[responses.item]
-        alive = np.logical_or.reduceat(in_bank, responses.starts[:-1])
-        part = trace_routes(responses.keep_responses(in_bank))
-        if (narrow := _judge(part, people.take(alive), level)).verdict == NOT_IGNORABLE:
+        in_bank = log.items.isin(bank.items)
+        banked, alive = rebuilt(log, lambda part: part.keep_responses(in_bank[part.item]))
+        part, theirs = trace_routes(banked), people.take(np.isin(np.arange(log.n_attempts), alive))
+        if (narrow := _judge(part, theirs, level)).verdict == NOT_IGNORABLE:
             verdict, routes = narrow, part
             cause = (
                 f"The cause is that the bank leaves out {count(len(left_out), 'item')} "
@@ -64,18 +75,19 @@ def selection(
     if cure is not None:
         cause = (
             f"The column {cure} cures it. If it was known before the test began, calibrate with "
-            f"--covariate {cure}."
+            f"--covariate {cure}, and give this audit the same option."
         )
     if len(candidates):
         tables["missingness_candidates"] = candidates
     summary: dict[str, Any] = verdict.to_json() | {"adaptive": routes.adaptive, "cure": cure}
     summary |= {"cause": cause} if cause else {}
-    if responses.position is not None:
+    summary |= {"group": group} if group else {}
+    if log.has("position"):
         gaps = position_gaps(routes.responses)
         summary |= dict(zip(("late_starts", "missing_positions"), gaps, strict=True))
         if routes.adaptive:
             tables["missingness_routes"] = _fan(routes)
-    reason = _reason(verdict, cause, people)
+    reason = _reason(verdict, cause, people, group)
     rows = finding_rows(
         "ignorability",
         n=verdict.n,
@@ -101,7 +113,7 @@ def selection(
             "harmless if they held items that did not steer the test, such as pretest items; "
             "otherwise restore them, as gaps late in a test can escape this check."
         )
-    return AuditResult(rows, [reason], {"ignorability": summary}, tables, notes), cured
+    return AuditResult(rows, [reason], {"ignorability": summary}, tables, notes), people, cured
 
 
 def _judge(routes: Routes, people: People, level: float) -> Verdict:
@@ -111,25 +123,50 @@ def _judge(routes: Routes, people: People, level: float) -> Verdict:
         reason = f"The log has only {count(log.n_attempts, 'attempt')}."
         return Verdict(UNTESTED, reason, n=log.n_attempts)
     verdict = judge_selection(log, people, level, routes)
-    suspect = (log.position is None or routes.adaptive) and could_be_adaptive(log)
+    suspect = (not log.has("position") or routes.adaptive) and could_be_adaptive(log)
     if verdict.verdict == NOT_IGNORABLE or not suspect:
         return verdict
     if collapses(routes, people):
         return Verdict(NOT_IGNORABLE, COLLAPSE, n=log.n_attempts)
-    if log.position is not None:
+    if log.has("position"):
         return verdict
     more = "A plain fit does not collapse, which rules out only the worst cases."
     return replace(verdict, reason=f"{verdict.reason} {more}")
 
 
-def _reason(verdict: Verdict, cause: str, people: People) -> str:
-    given = f", given {some(people.covariate_names, 4)}" if people.covariate_names else ""
+def _grouped(people: People, log: Log, column: str) -> People | None:
+    """With a distribution for each group, as in `calibrate`; None if that adds nothing.
+
+    DIF accepts blanks and small groups, so this must too. Blanks are a group, and groups too
+    small to stand alone are pooled; if still too few, they join the largest.
+    """
+    labels = pd.factorize(log.attempts[column], use_na_sentinel=False)[0]
+    sizes = np.bincount(labels)
+    largest = np.argsort(-sizes, kind="stable")[: MOST_GROUPS - 1]
+    alone = largest[sizes[largest] >= FEWEST_IN_GROUP]
+    pooled = log.n_attempts - sizes[alone].sum() >= FEWEST_IN_GROUP
+    place = np.full(len(sizes), len(alone) * pooled, np.int32)
+    place[alone] = np.arange(len(alone))
+    if not place.any():
+        return None
+    grouped = People(place[labels], people.covariates[:, :0], people.weight)
+    for name, values in zip(people.covariate_names, people.covariates.T, strict=True):
+        with suppress(DesignError):  # it follows from the groups, which stand in for it
+            grouped = grouped.with_covariates({name: values})
+    return grouped
+
+
+def _reason(verdict: Verdict, cause: str, people: People, group: str | None) -> str:
+    names = [*filter(None, [group]), *people.covariate_names]
+    given = f", given {some(names, 4)}" if names else ""
     if verdict.verdict == NOT_IGNORABLE:
         opening = f"Item selection is not ignorable{given}: a plain calibration would be biased."
     elif verdict.verdict == IGNORABLE:
         opening = f"Item selection shows no sign of biasing a calibration{given}."
     else:
         opening = "Whether item selection is ignorable could not be tested."
+    if group and verdict.verdict != NOT_IGNORABLE:
+        cause = f"It does depend on {group}: a calibration without --group {group} is biased."
     return " ".join(filter(None, [opening, verdict.reason, cause]))
 
 
@@ -138,7 +175,7 @@ def _try_columns(
 ) -> tuple[pd.DataFrame, People | None]:
     """The person-level columns that best foretell the first items are tried as covariates."""
     log = routes.responses
-    clues = [routes.late] if log.position is None else list(fork_clues(routes, people).values())
+    clues = [routes.late] if not log.has("position") else list(fork_clues(routes, people).values())
     links, informed = {}, {}
     for name in log.attempts.columns.drop("person", errors="ignore"):
         try:
@@ -154,7 +191,7 @@ def _try_columns(
     for rank, name in enumerate(sorted(links, key=lambda name: -links[name])):
         row = {"column": name, "link": links[name], "effect": np.nan, "p": np.nan, "cures": False}
         if cured is None and rank < _MOST_TRIED and links[name] >= _LEAST_LINK:
-            if log.position is None:
+            if not log.has("position"):
                 row["cures"] = not collapses(routes, informed[name])
             else:
                 after = _judge(routes, informed[name], level)
@@ -173,7 +210,7 @@ def _fan(routes: Routes) -> pd.DataFrame:
     third, rows = np.minimum((3 * ends).astype(int), 2), []
     for index in range(min(int(np.median(log.lengths)), _STEPS_SHOWN)):
         present = log.lengths[::stride] > index
-        location = routes.location[log.item[log.starts[:-1:stride][present] + index]]
+        location = routes.location[routes.step(index).item[::stride][present]]
         means = pd.Series(location).groupby(third[present]).mean()
         rows.append(
             pd.DataFrame({"ends_in": names[means.index], "step": index + 1, "location": means})

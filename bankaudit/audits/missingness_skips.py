@@ -1,6 +1,5 @@
 """Omitted and not-reached items: how common, who leaves them, and what their scoring changes."""
 
-from dataclasses import replace
 from math import erfc
 from typing import Any
 
@@ -9,12 +8,11 @@ import pandas as pd
 
 from bankaudit.audits.findings import AuditResult, finding_rows, stack
 from bankaudit.audits.missingness_fits import Reference
+from bankaudit.audits.missingness_unanswered import KINDS, as_wrong, skip_counts, without_skips
 from bankaudit.calibration.ignorability import PRACTICAL_SIZE
 from bankaudit.model.arrays import Floats, Ints
-from bankaudit.model.responses import Responses
 from bankaudit.model.wording import count, some
 
-_KINDS = {"omitted": "omitted", "not_reached": "not reached", "absent": "absent from the log"}
 _FEWEST_SKIPPERS = 20
 _FEWEST_RESPONSES = 100
 _BANDS = 5
@@ -23,34 +21,24 @@ _SLOPE_RATIO = 1.3
 
 def skips(reference: Reference, min_effect: float, level: float) -> list[AuditResult]:
     """Nothing, if the log shows no skipped item."""
-    log = reference.log
-    table = log.skips if log.skips is not None and len(log.skips) else _absent(log)
-    if table is None:
+    if (found := without_skips(reference.log)) is None:
         return []
-    code = log.attempt_index().astype(np.int64) * log.n_items + log.item
-    scored = table[table["scored"]]
-    answered = ~np.isin(
-        code, scored["attempt"].to_numpy(np.int64) * log.n_items + scored["item"].to_numpy()
-    )
-    # An attempt with no answer says nothing of ability, so every treatment leaves it out.
-    alive = np.logical_or.reduceat(answered, log.starts[:-1])
-    log, people = replace(log, skips=table).keep_responses(answered), reference.people.take(alive)
-    assert log.skips is not None
-    kinds = {k: rows for k in _KINDS if len(rows := log.skips[log.skips["status"] == k])}
+    log, people = found[0], reference.people.take(found[1])
+    by_attempt, kinds = skip_counts(log)
     if not kinds:
         return []
-    given = log.lengths + np.bincount(log.skips["attempt"], minlength=log.n_attempts)
-    rates = {k: np.bincount(x["attempt"], minlength=len(given)) / given for k, x in kinds.items()}
+    given = log.lengths + sum(by_attempt.values())
+    rates = {kind: skipped / given for kind, skipped in by_attempt.items()}
     ignored, ability = reference.refit(log, people)
-    fits = {"wrong": reference.refit(_as_wrong(log, log.skips), people)[0]}
+    fits = {"wrong": reference.refit(as_wrong(log, list(kinds)), people)[0]}
     if len(kinds) > 1:
-        fits["omits_wrong"] = reference.refit(_as_wrong(log, kinds["omitted"]), people)[0]
+        fits["omits_wrong"] = reference.refit(as_wrong(log, ["omitted"]), people)[0]
     fits["modelled"] = reference.refit(log, people.with_covariates(rates, check=False))[0]
 
-    n = log.item_counts()[0] + np.bincount(log.skips["item"], minlength=log.n_items)
+    n = log.item_counts()[0] + sum(kinds.values())
     items = pd.DataFrame({"item": log.items, "n": n})
-    for kind, rows in kinds.items():
-        items[kind] = np.bincount(rows["item"], minlength=len(n)) / np.maximum(n, 1)
+    for kind, skipped in kinds.items():
+        items[kind] = skipped / np.maximum(n, 1)
     items["difficulty"], items["slope"] = ignored.difficulty, ignored.discrimination
     # The b of a nearly flat item can move far and change nothing.
     damping = np.minimum(1, 2 * items["slope"].abs() / items["slope"].abs().median())
@@ -92,37 +80,6 @@ def skips(reference: Reference, min_effect: float, level: float) -> list[AuditRe
     return [AuditResult(stack([whole, rows]), headline, {"skips": summary}, tables, notes)]
 
 
-def _absent(log: Responses) -> pd.DataFrame | None:
-    """The holes in what is plainly one form: many finish it, and the rest lack scattered items."""
-    core = np.flatnonzero(log.item_counts()[0] >= log.n_attempts / 2)
-    if len(core) < max(3, log.lengths.mean() / 2) or (log.lengths == log.n_items).all():
-        return None
-    column = np.full(log.n_items, len(core))
-    column[core] = np.arange(len(core))
-    absent = np.ones((log.n_attempts, len(core) + 1), bool)
-    absent[log.attempt_index(), column[log.item]] = False
-    absent = absent[:, :-1]
-    lacking = absent.any(axis=1)
-    patterns = pd.DataFrame(np.packbits(absent[lacking], axis=1)).drop_duplicates()
-    extra = log.n_responses / (~absent).sum() - 1
-    # A few patterns are booklets, and many responses outside the core are an adaptive test.
-    if lacking.mean() > 0.95 or len(patterns) < min(10, len(core)) or extra > 0.2:
-        return None
-    attempt, place = np.nonzero(absent)
-    return pd.DataFrame(
-        {"attempt": attempt, "item": core[place], "status": "absent", "scored": False}
-    )
-
-
-def _as_wrong(log: Responses, skipped: pd.DataFrame) -> Responses:
-    attempt = np.append(log.attempt_index(), skipped["attempt"])
-    order = np.argsort(attempt, kind="stable")
-    item = np.append(log.item, skipped["item"]).astype(np.int32)[order]
-    score = np.pad(log.score, (0, len(skipped)))[order]
-    starts = np.append(0, np.cumsum(np.bincount(attempt)))
-    return Responses(log.items, log.attempts, starts, item, score)
-
-
 def _relation(
     kind: str, rate: Floats, given: Ints, ability: Floats, matters: bool, level: float
 ) -> pd.DataFrame:
@@ -133,9 +90,7 @@ def _relation(
         products = (rate - rate.mean()) * (ability - ability.mean()) / rate.std() / ability.std()
         link, se = products.mean(), products.std() / np.sqrt(len(rate))
         p = erfc(abs(link) / se / np.sqrt(2))
-    share = (
-        f"{overall:.1%} of items given were {_KINDS[kind]}, in {count(int(skippers), 'attempt')}"
-    )
+    share = f"{overall:.1%} of items given were {KINDS[kind]}, in {count(int(skippers), 'attempt')}"
     related = p <= level and abs(link) >= PRACTICAL_SIZE
     who = f"more often by {'weaker' if link < 0 else 'abler'} people (r = {link:.2f})"
     calm = (

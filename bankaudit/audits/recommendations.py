@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from bankaudit.audits.findings import FLAG, INSUFFICIENT, OK, check_range
+from bankaudit.engine.logs import parts_of
 from bankaudit.model.actions import ACTIONS, URGENT_ACTIONS
 from bankaudit.model.bank import Bank
-from bankaudit.model.responses import Responses
+from bankaudit.model.log import Log
 from bankaudit.model.wording import count
 
 FACTS = ["item", "n", "pretest", "slope", "se_slope", "difficulty", "se_difficulty"]
@@ -61,19 +62,21 @@ def facts_of_items(items: pd.DataFrame) -> pd.DataFrame:
     return facts[FACTS]
 
 
-def facts_of_log(responses: Responses, bank: Bank | None) -> pd.DataFrame:
+def facts_of_log(log: Log, bank: Bank | None) -> pd.DataFrame:
     """`FACTS` for the bank's items and any others in the log, with `n` counted in the log."""
-    given = responses.item_counts()[0]
-    listed = pd.DataFrame({"item": responses.items}) if bank is None else bank.to_frame()
-    unbanked = responses.items[(given > 0) & ~responses.items.isin(listed["item"])]
+    given = log.item_counts()[0]
+    listed = pd.DataFrame({"item": log.items}) if bank is None else bank.to_frame()
+    unbanked = log.items[(given > 0) & ~log.items.isin(listed["item"])]
     facts = facts_of_items(listed)
     if len(unbanked):
         others = facts_of_items(pd.DataFrame({"item": unbanked, "status": _UNBANKED}))
         facts = pd.concat([facts, others], ignore_index=True)
-    place = responses.items.get_indexer(facts["item"])
+    place = log.items.get_indexer(facts["item"])
     facts["n"] = np.append(given, 0)[place]
-    if responses.pretest is not None and bank is not None:
-        tried = np.bincount(responses.item[responses.pretest], minlength=responses.n_items)
+    if log.has("pretest") and bank is not None:
+        (tried,) = parts_of(log).total(
+            lambda part: (np.bincount(part.item[part.pretest], minlength=part.n_items),)
+        )
         facts["pretest"] = np.where(place < 0, facts["pretest"], (2 * tried > given)[place])
     return facts
 

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bankaudit.engine.logs import rebuilt
 from bankaudit.engine.sample import Sample
 from bankaudit.model.arrays import Floats
 from bankaudit.model.bank import Bank
 from bankaudit.model.cohort import Cohort
+from bankaudit.model.log import Log
 from bankaudit.model.population import Population
-from bankaudit.model.responses import Responses
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,21 +25,21 @@ class Scale:
     """Of the bank's population."""
 
 
-def place_on_scale(responses: Responses, bank: Bank) -> Scale | None:
-    """EAP abilities. `responses` is numbered as the bank is. None if nothing can be scored."""
-    scorable = bank.calibrated[responses.item]
-    if not scorable.any():
+def place_on_scale(log: Log, bank: Bank) -> Scale | None:
+    """EAP abilities. `log` is numbered as the bank is. None if nothing can be scored."""
+    if not log.item_counts()[0][bank.calibrated].any():
         return None
     known = bank.take(bank.calibrated)
+    items = known.items
+    scorable, scored = rebuilt(log, lambda part: part.on_items(items))
     population = bank.population or Population.standard(bank.n_traits)
-    cohort, sample = Cohort.of(population), Sample(responses.on_items(known.items), bank.n_traits)
+    cohort, sample = Cohort.of(population), Sample(scorable, bank.n_traits)
     sample.settle(known.parameters, cohort)
     means, covs = sample.abilities(known.parameters, cohort)
     # The direction that the bank measures best; for one trait, the trait itself.
     direction = np.linalg.eigh(known.slopes.T @ known.slopes)[1][:, -1]
     direction *= np.sign(direction[np.abs(direction).argmax()])
-    ability, error = np.full((2, responses.n_attempts), np.nan)
-    scored = np.logical_or.reduceat(scorable, responses.starts[:-1])
+    ability, error = np.full((2, log.n_attempts), np.nan)
     ability[scored] = means @ direction
     error[scored] = np.sqrt(np.maximum(covs @ direction @ direction, 0))
     # Abilities along the composite move each trait by its regression on the composite.

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from bankaudit.cli import computing
 from bankaudit.cli.bank_options import bank_options
 from bankaudit.cli.log_options import log_options
 from bankaudit.cli.terminal import NEEDS_ATTENTION, say, show_run, show_table
@@ -30,6 +31,13 @@ _PERIOD = _option(
 )
 _PERSONS = click.option(
     "--persons", is_flag=True, default=None, help="Also save tables that name persons."
+)
+_GROUP = _option(
+    "--group",
+    str,
+    "The log's column of groups: compared for DIF, and allowed for in judging item selection.  "
+    "[default for DIF: group]",
+    metavar="COLUMN",
 )
 _SIZES = [
     _option("--min-effect", float, "Least change in b to flag.  [default: 0.2]"),
@@ -65,9 +73,7 @@ AUDITS: dict[str, tuple[str, list[Option]]] = {
     "dif": (
         "Do people of equal ability in different groups find an item equally hard?",
         [
-            _option(
-                "--group", str, "The log's column of groups.  [default: group]", metavar="COLUMN"
-            ),
+            _GROUP,
             _option(
                 "--reference", str, "The reference group.  [default: the largest]", metavar="NAME"
             ),
@@ -113,6 +119,7 @@ AUDITS: dict[str, tuple[str, list[Option]]] = {
                 metavar="COLUMN",
                 help="A column that the calibration regresses ability on. Repeatable.",
             ),
+            _GROUP,
             _SIZES[0],
         ],
     ),
@@ -128,7 +135,8 @@ _EVERY_AUDIT: list[Option] = [
     _option("--fdr", float, "False discovery rate of the whole run.  [default: 0.05]"),
     _option("--cut", float, "A cut score: count the results that recalibrating would change."),
     *THRESHOLDS,
-    _option("--threads", click.IntRange(min=1), "Threads to use.  [default: one per core]"),
+    computing.threads,
+    computing.scheduler,
 ]
 
 

@@ -129,6 +129,11 @@ class Posterior:
         """Per response, the posterior mean of its row of a table shaped like `tables`' own."""
         return self._project(table, _terms(self.traits, 1)[-1:], 0, "projection")[:, 0].copy()
 
+    def expect_with_abilities(self, table: Floats) -> Floats:
+        """Per response, E[table * x], with x = (abilities..., 1)."""
+        terms = _terms(self.traits, 1)
+        return self._project(table, terms, 0, "projection")[:, : len(terms)].copy()
+
     def tables_under(self, parameters: Floats) -> Tables:
         """Tables on the same rows and nodes for other item parameters, such as a drifted bank."""
         block = self.block

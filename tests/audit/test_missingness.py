@@ -80,6 +80,55 @@ def test_the_column_that_cures_is_named_even_with_a_bank_from_the_same_log():
     assert verdict(audited(hinted(), bank, covariates="hint")).status == "ok"
 
 
+@cache
+def dealt_by_grade():
+    """Each grade has a booklet of its own, and the higher grades are abler."""
+    log, truth = booklets(np.random.default_rng(2), 3000, hint=0.5)
+    grade = log.item[log.starts[:-1]] // 8 + 3
+    people = log.attempts[["person"]].assign(grade=grade, site=np.arange(3000) % 2)
+    return replace(log, attempts=people.assign(upper=(grade > 5) * 1)), truth
+
+
+@pytest.mark.parametrize("kind", ["missingness", "all"])
+def test_a_group_that_explains_selection_is_allowed_for_and_named(kind):
+    assert verdict(bankaudit.audit(kind, *dealt_by_grade())).status == "flag"
+    result = bankaudit.audit(kind, *dealt_by_grade(), group="grade")
+    assert verdict(result).status == "ok"
+    assert "a calibration without --group grade is biased" in verdict(result).reason
+    assert {"missingness_information", "missingness_halves"} <= set(result.tables)
+
+
+def test_a_group_that_does_not_explain_selection_excuses_nothing():
+    row = verdict(audited(*dealt_by_grade(), group="site"))
+    assert (row.status, row.cure) == ("flag", "grade")
+    assert "given site" in row.reason
+
+
+def test_a_group_that_selection_does_not_need_changes_nothing():
+    log, truth = booklets(np.random.default_rng(2), 1000)
+    log = replace(log, attempts=log.attempts.assign(site=np.arange(1000) % 3))
+    plain, grouped = audited(log, truth), audited(log, truth, group="site")
+    pd.testing.assert_frame_equal(grouped.findings, plain.findings)
+
+
+def test_blank_and_tiny_groups_and_covariates_that_follow_from_them_are_accepted():
+    log, truth = dealt_by_grade()
+    grade = log.attempts["grade"].astype(float)
+    grade[:25], grade[25:28] = np.nan, 12
+    people = log.attempts.assign(grade=grade, upper=(grade > 5) * 1)
+    result = audited(replace(log, attempts=people), truth, group="grade", covariates="upper")
+    assert verdict(result).status == "ok"
+    assert result.summary["ignorability"]["group"] == "grade"
+
+
+def test_halves_of_a_large_log_may_miss_a_small_group(monkeypatch):
+    log, truth = dealt_by_grade()
+    grade = log.attempts["grade"].mask(log.attempts.index < 160, 20 + log.attempts.index // 20)
+    monkeypatch.setattr("bankaudit.audits.missingness_halves._MOST_HALVED_RESPONSES", 10_000)
+    result = audited(replace(log, attempts=log.attempts.assign(grade=grade)), truth, group="grade")
+    assert result.summary["halves"]["difficulty_correlation"] > 0.8
+
+
 def test_a_bank_of_one_trait_is_named_as_the_cause():
     two = replication("m2pl")
     bank = two.truth[two.truth["a2"] == 0].drop(columns="a2")
@@ -155,7 +204,10 @@ def test_the_command_writes_a_report_and_fails_on_a_flag(tmp_path):
     assert CliRunner().invoke(command, [*arguments, "--covariate", "hint"]).exit_code == 0
 
 
-@pytest.mark.parametrize("options", [{"covariates": 3}, {"covariates": "age"}, {"min_effect": 0}])
+@pytest.mark.parametrize(
+    "options",
+    [{"covariates": 3}, {"covariates": "age"}, {"group": 3}, {"group": "age"}, {"min_effect": 0}],
+)
 def test_bad_settings_are_refused(options):
     with pytest.raises(InputError):
         audited(answers_to(form_bank(), 50), **options)

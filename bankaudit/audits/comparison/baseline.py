@@ -10,16 +10,16 @@ from bankaudit.audits.findings import CannotAudit
 from bankaudit.model.arrays import Bools, Floats
 from bankaudit.model.bank import Bank
 from bankaudit.model.cohort import Cohort
+from bankaudit.model.log import Log
 from bankaudit.model.population import Population
-from bankaudit.model.responses import Responses
 
 LEAST_ITEMS = 3
 """With fewer, one item's change cannot be told from the opposite change in the rest."""
 
 
-def with_bank_first(responses: Responses, bank: Bank) -> Responses:
+def with_bank_first(log: Log, bank: Bank) -> Log:
     """Every response, with the items numbered as in the bank and any others after them."""
-    return responses.on_items(bank.items.append(responses.items.difference(bank.items)))
+    return log.on_items(bank.items.append(log.items.difference(bank.items)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Baseline:
     their responses chose the later items, and deleting them would make those seem to drift.
     """
 
-    log: Responses
+    log: Log
     bank: Bank
     parameters: Floats
     """Starting values where not `banked`."""
@@ -41,8 +41,8 @@ class Baseline:
     """What the bank's logits were multiplied by, to undo a scale mismatch."""
 
     @staticmethod
-    def of(responses: Responses, bank: Bank) -> "Baseline":
-        log = with_bank_first(responses, bank)
+    def of(log: Log, bank: Bank) -> "Baseline":
+        log = with_bank_first(log, bank)
         n, right = log.item_counts()
         added = (0, log.n_items - bank.n_items)
         banked = np.pad(bank.calibrated, added)

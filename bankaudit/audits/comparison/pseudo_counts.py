@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bankaudit.audits.comparison.axes import Axes
 from bankaudit.audits.comparison.scores import Fitted, Terms
 from bankaudit.engine.compiled import kernel
 from bankaudit.engine.posterior import Posterior
@@ -30,8 +31,6 @@ class PseudoCounts:
     """Per item: squared residuals, their variances, and the ratios of the two."""
     covariance: Floats
     """Of the residuals, followed by the item's scores. Empty unless `detailed`."""
-    others: Floats
-    """Per response, ability from the attempt's other responses, in SDs. Likewise."""
 
     @cached_property
     def n(self) -> Floats:
@@ -45,10 +44,10 @@ class PseudoCounts:
 
 
 def pseudo_counts(fitted: Fitted, tested: Floats, detailed: bool = False) -> PseudoCounts:
-    axes, middle, sd = _axes(fitted, tested)
+    axes = Axes.of(fitted, tested)
     items, guessing = len(tested), bool(tested[:, -1].any())
     width = _SIZE + tested.shape[1] - 1 + guessing
-    place = np.column_stack([axes, -middle]) / sd[:, None]
+    place = axes.place
 
     def work(posterior: Posterior) -> tuple[Floats, ...]:
         terms, block = Terms(posterior, tested), posterior.block
@@ -60,28 +59,15 @@ def pseudo_counts(fitted: Fitted, tested: Floats, detailed: bool = False) -> Pse
         covariance = np.zeros((items * detailed, width, width))
         tables = posterior.tables.probability, terms.tables.probability, posterior.rows
         nodes = posterior.weights, posterior.rule.nodes, block.centre, block.factor
-        out = *sums, covariance, np.empty(len(block.codes) * detailed, np.float32)
+        out = *sums, covariance
         _tally(block.codes, block.starts, *tables, *nodes, place, scores, odds, *out)
-        return *out[:-1], [out[-1]]
+        return out
 
-    curves, squares, covariance, others = fitted.sample.total(
-        work, fitted.parameters, fitted.cohort
-    )
-    others = np.concatenate(others)
+    curves, squares, covariance = fitted.sample.total(work, fitted.parameters, fitted.cohort)
     covariance = np.triu(covariance) + np.triu(covariance, 1).mT
-    abilities = middle[:, None] + sd[:, None] * KNOTS
+    abilities = axes.middle[:, None] + axes.sd[:, None] * KNOTS
     counts, right, residual = curves.transpose(1, 0, 2)
-    return PseudoCounts(abilities, counts, right, residual, squares, covariance, others)
-
-
-def _axes(fitted: Fitted, tested: Floats) -> tuple[Floats, Floats, Floats]:
-    """Each item's direction, pointing to higher ability, with the cohort's mean and SD on it."""
-    slopes = tested[:, :-2]
-    axes = np.where(slopes.any(axis=1, keepdims=True), slopes, 1.0)
-    axes *= np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1)
-    axes /= np.linalg.norm(axes, axis=1, keepdims=True)
-    mean, cov = fitted.overall
-    return axes, axes @ mean, np.sqrt(np.einsum("jk,km,jm->j", axes, cov, axes))
+    return PseudoCounts(abilities, counts, right, residual, squares, covariance)
 
 
 @kernel
@@ -101,7 +87,6 @@ def _tally(
     curves: Floats,
     squares: Floats,
     covariance: Floats,
-    others: Floats,
 ) -> None:
     traits, size = nodes.shape
     live, ability = np.empty(size, np.uintp), np.empty((size, traits))
@@ -119,7 +104,7 @@ def _tally(
         for r in range(starts[i], starts[i + 1]):
             item, right, row = codes[r] >> 1, float(codes[r] & 1), rows[r]
             low, high = _SIZE, 0
-            without = moment = mass = missed = variance = 0.0
+            without = mass = missed = variance = 0.0
             for n in range(alive):
                 q, z = live[n], place[item, traits]
                 for k in range(traits):
@@ -127,7 +112,7 @@ def _tally(
                 bare, chance = weights[i, q] / fitted[row, q], tested[row, q]
                 weight = bare * chance
                 miss = weight * (1 - chance)
-                without, moment, mass = without + bare, moment + bare * z, mass + weight
+                without, mass = without + bare, mass + weight
                 missed, variance = missed + miss * (1 - chance), variance + miss * chance
                 x = min(max(z / _STEP + (_SIZE - 1) / 2, 0.0), _SIZE - 1.000001)
                 knot = int(x)
@@ -147,7 +132,6 @@ def _tally(
                 curves[item, 1, knot] += counts[knot] * share * right
                 curves[item, 2, knot] += misses[knot]
             if len(odds):
-                others[r] = moment / without
                 for knot in range(low, high):
                     scaled = odds[r] * misses[knot]
                     for second in range(knot, high):

@@ -1,7 +1,6 @@
 """Each item's marginal score at stated parameters, with its variance."""
 
-from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -44,6 +43,16 @@ class Fitted:
         mean = shares @ means
         between = (means - mean).T * shares @ (means - mean)
         return mean, np.einsum("g,gkm->km", shares, self.cohort.covs) + between
+
+    def cohort_columns(self) -> dict[str, Values]:
+        """For a table with a row per group: `attempts`, and each trait's `mean` and `sd`."""
+        traits = self.cohort.means.shape[1]
+        columns: dict[str, Values] = {"attempts": self.sizes.astype(int)}
+        for k in range(traits):
+            suffix = "" if traits == 1 else k + 1
+            columns[f"mean{suffix}"] = self.cohort.means[:, k]
+            columns[f"sd{suffix}"] = np.sqrt(self.cohort.covs[:, k, k])
+        return columns
 
     def scores(self, tested: Floats) -> "Scores":
         guessing = bool(tested[:, -1].any())
@@ -104,9 +113,7 @@ class Terms:
         """Responses by (slopes..., intercept) and, if asked, guessing."""
         if self.same:
             return self.posterior.scores(guessing).copy()
-        view = copy(self.posterior)
-        view.tables = replace(self.tables, residual=self.tables.residual * self._ratio)
-        scores = view.scores().copy()
+        scores = self.posterior.expect_with_abilities(self.tables.residual * self._ratio)
         if guessing:
             of_guessing = self.posterior.expect(self.tables.guessing_score * self._ratio)
             scores = np.column_stack([scores, of_guessing])

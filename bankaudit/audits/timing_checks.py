@@ -1,0 +1,50 @@
+"""What the timing checks share: their form, their tests, and one false discovery rate."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import bdtrc
+
+from bankaudit.audits.findings import finding_rows, q_values, stack
+from bankaudit.model.arrays import Floats
+
+NEAR_CHANCE = 0.6  # guesses on two options are right half the time
+MOSTLY_RIGHT = 0.85
+
+
+@dataclass(frozen=True)
+class Check:
+    """Tests that wait for their q-values, since all checks share one false discovery rate."""
+
+    name: str
+    p: Any
+    enough: Any
+    matters: Any
+    row: dict[str, Any] = field(default_factory=dict)
+
+
+def judged(checks: list[Check], fdr: float) -> pd.DataFrame:
+    p = [np.atleast_1d(np.where(check.enough, check.p, np.nan)) for check in checks]
+    q = np.split(q_values(np.concatenate(p)), np.cumsum([len(each) for each in p])[:-1])
+    return stack(
+        finding_rows(
+            check.name, p=p, q=q, flag=(q <= fdr) & check.matters, enough=check.enough, **check.row
+        )
+        for check, p, q in zip(checks, p, q, strict=True)
+    )
+
+
+def share_of(part: Any, whole: Any) -> Any:
+    return np.asarray(part) / np.where(np.asarray(whole) > 0, whole, np.nan)
+
+
+def at_least(hits: Any, n: Any, chance: Any) -> Floats:
+    tail: Floats = bdtrc(np.asarray(hits, int) - 1, np.asarray(n, int), np.clip(chance, 1e-4, 1))
+    return tail
+
+
+def right_in_excess(right: Any, ordinarily: Any, share: Any, excess: Any) -> Any:
+    """The accuracy of quick responses, once those that are quick by chance are taken out."""
+    return ordinarily + (right - ordinarily) * share_of(share, excess)

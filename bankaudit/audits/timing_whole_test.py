@@ -1,0 +1,91 @@
+"""Checks of the test as a whole: rapid guessing, rushing at the end, and not finishing."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr
+
+from bankaudit.audits.timing_checks import NEAR_CHANCE, Check, at_least, right_in_excess, share_of
+from bankaudit.engine.logs import parts_of
+from bankaudit.model.arrays import Floats
+from bankaudit.model.log import Log
+from bankaudit.model.responses import Responses
+
+_LEAST_ATTEMPTS = 30
+_AT_CHANCE = 0.35
+_GUESSING_IN_LOG = 0.01
+_RUSH_AT_END = 0.02
+_RUSH_COST = 0.1
+_UNFINISHED = 0.2
+
+
+def _mean_over_attempts(values: Floats, weights: Floats) -> tuple[float, float, float]:
+    """A weighted mean, its error with attempts as the units, and the p of its being above 0."""
+    size = np.count_nonzero(weights)
+    if size < 2:
+        return np.nan, np.nan, np.nan
+    mean = float(np.average(values, weights=weights))
+    se = np.linalg.norm((values - mean) * weights) / weights.sum() * np.sqrt(size / (size - 1))
+    return mean, float(se), stdtr(size - 1, -mean / max(se, 1e-12))
+
+
+def guessing_in_log(attempts: pd.DataFrame) -> Check:
+    n, total = attempts["n"].to_numpy(), attempts.sum()
+    excess = (attempts["rapid"] - attempts["rapid_by_chance"]).to_numpy() / np.maximum(n, 1)
+    effect, se, p = _mean_over_attempts(excess, n)
+    right = share_of(total["rapid_right"], total["rapid"])
+    found = (
+        f"{total['rapid'] / total['n']:.1%} of responses are rapid, where ordinary times would "
+        f"give {total['rapid_by_chance'] / total['n']:.1%}"
+    )
+    advice = "Scores and calibration both suffer: find out who guesses (--persons), and why."
+    row = {"n": total["n"], "effect": effect, "se": se, "if_ok": f"{found}."}
+    row["if_flag"] = f"{found}, and only {right:.0%} of them are right. {advice}"
+    matters = effect >= _GUESSING_IN_LOG and right <= NEAR_CHANCE
+    return Check("rapid_guessing", p, np.count_nonzero(n) >= _LEAST_ATTEMPTS, matters, row)
+
+
+def speededness(attempts: pd.DataFrame, has_positions: bool) -> Check:
+    if not has_positions:
+        why = "The log has no positions, so the end of a test is unknown."
+        row: dict[str, Any] = {"n": 0, "if_flag": "", "if_insufficient": why}
+        return Check("speededness", np.nan, False, False, row)
+    attempts = attempts[(attempts["late"] > 0) & (attempts["late"] < attempts["n"])]
+    late = attempts["late_rushed"] / attempts["late"]
+    early = (attempts["rushed"] - attempts["late_rushed"]) / (attempts["n"] - attempts["late"])
+    effect, se, p = _mean_over_attempts((late - early).to_numpy(), np.ones(len(attempts)))
+    total = attempts.sum()
+    hurried = share_of(total["late_rushed_right"], total["late_rushed"])
+    others = share_of(
+        total["late_right"] - total["late_rushed_right"], total["late"] - total["late_rushed"]
+    )
+    found = (
+        f"{late.mean():.1%} of responses in the last fifth are rushed, "
+        f"against {early.mean():.1%} before"
+    )
+    cost = f"{hurried:.0%} of them are right, against {others:.0%} of the rest"
+    row = {"n": len(attempts), "effect": effect, "se": se, "if_ok": f"{found}."}
+    row["if_flag"] = f"{found}, and {cost}. Allow more time, or shorten the test."
+    right = right_in_excess(hurried, others, late.mean(), effect)
+    matters = effect >= _RUSH_AT_END and (right <= others - _RUSH_COST or right <= _AT_CHANCE)
+    return Check("speededness", p, len(attempts) >= _LEAST_ATTEMPTS, matters, row)
+
+
+def unfinished(log: Log) -> list[Check]:
+    def count(part: Responses) -> tuple[int]:
+        skips = part.skips
+        return (
+            0 if skips is None else skips["attempt"][skips["status"] == "not_reached"].nunique(),
+        )
+
+    (cut_short,), n = parts_of(log).total(count), log.n_attempts
+    if not cut_short:
+        return []
+    share = cut_short / n
+    found = f"{share:.1%} of attempts did not reach the last item."
+    row = {"n": n, "effect": share, "se": np.sqrt(share * (1 - share) / n), "if_ok": found}
+    row["if_flag"] = f"{found} Allow more time, or shorten the test."
+    return [
+        Check("unfinished", at_least(cut_short, n, _UNFINISHED), n >= _LEAST_ATTEMPTS, True, row)
+    ]
