@@ -29,16 +29,19 @@ class SharedErrors:
 
 
 def shared_errors(
-    surface: Surface, point: Point, root: Callable[[Floats], Floats], seeds: Sequence[Floats]
+    curvature: Callable[[Floats], tuple[Floats, Floats]],
+    root: Callable[[Floats], Floats],
+    seeds: Sequence[Floats],
 ) -> SharedErrors:
     """A Krylov search for the moves that the likelihood resists least.
 
+    `curvature` is as `curvature_along`.
     `root` applies the inverse square root of the information's exact diagonal blocks, and `seeds`
     are likely moves on that scale. There the information is 1 - E, with no diagonal blocks in E,
     so the inverse's blocks are those of 1 + E (1 - E)^-1 E: a move left out costs only the square
     of its eigenvalue.
     """
-    size = len(point.vector)
+    size = len(seeds[0])
     random = np.random.default_rng(0)
     queue = [*seeds, random.normal(size=size)]
     basis, images, by_item = np.empty((0, size)), np.empty((0, size)), []
@@ -51,9 +54,11 @@ def shared_errors(
         if np.linalg.norm(probe) <= 1e-6 * length:
             continue
         probe /= np.linalg.norm(probe)
-        change, item_change = curvature_along(surface, point, root(probe))
+        change, item_change = curvature(root(probe))
         basis, images = np.vstack([basis, probe]), np.vstack([images, probe - root(change)])
         by_item.append(item_change)
+        if len(queue) > 1 and len(basis) < size:
+            continue  # the seeds need no steering
         inner = basis @ images.T
         values, vectors = np.linalg.eigh((inner + inner.T) / 2)
         scaled = vectors / np.sqrt(np.maximum(1 - values, 1e-8))

@@ -5,11 +5,12 @@ hard items look quick. So speed is regressed on each attempt's posterior ability
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from bankaudit.calibration.climber import Climber, Point
-from bankaudit.calibration.low_rank import shared_errors
+from bankaudit.calibration.low_rank import curvature_along, shared_errors
 from bankaudit.calibration.people import People
 from bankaudit.calibration.plan import Plan
 from bankaudit.calibration.time_surface import TimeMetric, TimeSurface
@@ -168,7 +169,9 @@ def _errors(
     root, size, own = information**-0.5, len(information), surface.n_own
     seeds = [np.eye(1, size, k)[0] for k in range(own, size)]
     seeds.append(np.where((np.arange(size) % 2 == 0) & (np.arange(size) < own), 1 / root, 0))
-    shared = shared_errors(surface, point, lambda vector: root * vector, seeds)
+    shared = shared_errors(
+        partial(curvature_along, surface, point), lambda vector: root * vector, seeds
+    )
     variance = root**2 + (shared.extra**2).sum(axis=1)
     if anchored and plan.anchors is not None and plan.anchors.times is not None:
         stated = plan.anchors.times.reindex(columns=["se_beta"]).fillna(0).to_numpy(float)[:, 0]

@@ -122,18 +122,23 @@ def _low_rank(estimate: Estimate, anchor_errors: Floats) -> Uncertainty:
     blocks = objective.item_information(point, floor=1e-7)[1]
     precision = (blocks + objective.prior_terms(point.vector)[2]) * layout.own_pairs
     own_root = positive_power(precision, -0.5, 1e-9) * layout.own_pairs
-    common = _common_columns(estimate)[0]
+    common, common_by_item = _common_columns(estimate)
     common_root = positive_power(common[first:], -0.5, 1e-9)
 
     def root(vector: Floats) -> Floats:
         own = np.einsum("jkm,jm->jk", own_root, layout.to_table(vector))
         return np.concatenate([layout.to_vector(own)[:first], common_root @ vector[first:]])
 
+    def curvature(direction: Floats) -> tuple[Floats, Floats]:
+        if direction[:first].any():
+            return curvature_along(objective, point, direction)
+        return common @ direction[first:], np.tensordot(direction[first:], common_by_item, 1)
+
     seeds = [np.eye(1, size, k)[0] for k in range(first, size)]
     for move in layout.scale_moves(layout.working(point.vector)):
         resisted = layout.to_vector(np.einsum("jkm,jm->jk", precision, move))[:first]
         seeds.append(root(np.pad(resisted, (0, size - first))))
-    shared = shared_errors(objective, point, root, seeds)
+    shared = shared_errors(curvature, root, seeds)
     through_anchors = np.einsum(
         "ujk,jkm,vjm->uv", shared.by_item, anchor_errors, shared.by_item, optimize=True
     )

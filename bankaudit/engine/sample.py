@@ -10,21 +10,21 @@ import numpy as np
 from bankaudit.engine.blocks import Block
 from bankaudit.engine.journal import remembered
 from bankaudit.engine.logs import block_responses, parts_of
+from bankaudit.engine.nodes import better_grid, grid_on_prior, nodes_on_posteriors, survey
 from bankaudit.engine.parts import Parts, Sums, add_up, end_to_end
 from bankaudit.engine.posterior import Posterior
-from bankaudit.engine.tables import Tables, add_information, tables_by_item
+from bankaudit.engine.tables import Tables, tables_by_item
 from bankaudit.engine.workers import in_order
 from bankaudit.model.arrays import Bools, Floats, Ints
 from bankaudit.model.cohort import Cohort
 from bankaudit.model.log import Log
-from bankaudit.model.quadrature import Rule, adaptive_rule, grid
+from bankaudit.model.population import Population
+from bankaudit.model.quadrature import Rule, adaptive_rule
 
 Result = TypeVar("Result")
 
-_REACH = 6.0  # the grid covers this many SDs on each side of every prior
-_STEP_IN_SDS = 1.25  # of the narrowest posteriors: a relative error under 1e-5 even for them
-_WIDENING = 1.03  # logistic posteriors have heavier tails than their curvature implies
 _TABLE_CELLS = 1 << 19
+_FIRST_GRID = grid_on_prior(Cohort.of(Population.standard()))
 
 
 class Pass:
@@ -89,7 +89,7 @@ class Sample:
         """Whether each block turns the rule its own way, so that errors cancel in a sum."""
         self.level = 1 if traits == 2 else 0
         self._placed = False
-        self.use((traits > 1 and adaptive_rule(traits, self.level)) or grid(-_REACH, _REACH, 0.4))
+        self.use((traits > 1 and adaptive_rule(traits, self.level)) or _FIRST_GRID)
         self._placed = False
 
     def use(self, rule: Rule) -> None:
@@ -118,8 +118,7 @@ class Sample:
         if self.rule.adaptive:
             self.parts = self.parts.kept(lambda part: part.on_prior(cohort))
         else:
-            sd, means = np.sqrt(cohort.covs[:, 0, 0]), cohort.means[:, 0]
-            self.use(grid((means - _REACH * sd).min(), (means + _REACH * sd).max(), 0.4 * sd.min()))
+            self.use(grid_on_prior(cohort))
 
     def place_at(self, centre: Floats, factor: Floats) -> None:
         """Put each attempt's adaptive nodes at `centre + factor @ nodes`."""
@@ -192,7 +191,7 @@ class Sample:
         each = self.under(parameters, cohort)
 
         def recentred(part: Block) -> tuple[Block, int]:
-            centre, factor, far = end_to_end(each.over(part, _nodes_on_posteriors))
+            centre, factor, far = end_to_end(each.over(part, nodes_on_posteriors))
             return part.with_nodes(centre, factor), int(far.sum())
 
         both = self.parts.kept(recentred)
@@ -200,46 +199,7 @@ class Sample:
         return sum(both.map(itemgetter(1))) > 0.002 * self.n_attempts
 
     def _regrid(self, parameters: Floats, cohort: Cohort) -> bool:
-        def survey(posterior: Posterior) -> Sums:
-            variance = posterior.moments[1][:, 0, 0]
-            edges = posterior.weights[:, [0, -1]].max(axis=0)
-            narrow = np.partition(variance, len(variance) // 100)[len(variance) // 100]
-            return (np.array([[narrow, *edges]]),)
-
-        variance, at_low, at_high = self.joined(survey, parameters, cohort)[0].T
-        old = self.rule
-        # On too coarse a grid a posterior sits on one node, and looks narrower than it is.
-        narrowest = max(np.sqrt(max(np.median(variance), 0)), old.step / 2.5)
-        step = min(_STEP_IN_SDS * narrowest, 0.35 * np.sqrt(cohort.covs.min()))
-        low, high = old.nodes[0, 0], old.nodes[0, -1]
-        if cohort.histogram is None:
-            reach = _REACH * np.sqrt(cohort.covs[:, 0, 0])
-            centres = cohort.means[:, 0]
-            spare = 0.25 * reach.max() / _REACH
-            wanted = (centres - reach).min(), (centres + reach).max()
-            if at_low.max() > 1e-4 or wanted[0] < low - spare:
-                low = min(wanted[0], low - 4 * spare)
-            if at_high.max() > 1e-4 or wanted[1] > high + spare:
-                high = max(wanted[1], high + 4 * spare)
-        new = grid(low, high, step)
-        same_range = (low, high) == (old.nodes[0, 0], old.nodes[0, -1])
-        if same_range and (new.size == old.size or old.step <= step < 1.3 * old.step):
-            return False
-        self.use(new)
-        return True
-
-
-def _nodes_on_posteriors(posterior: Posterior) -> tuple[Floats, Floats, Bools]:
-    """A block's new `centre` and `factor`, and which attempts they move far.
-
-    The spread comes from the information at the posterior mean. A small rule's own estimate of
-    it would follow the nodes more than the posterior.
-    """
-    block, mean = posterior.block, posterior.moments[0]
-    mean = np.where(np.isfinite(posterior.log_marginal)[:, None], mean, block.centre)
-    precision = np.linalg.inv(posterior.cohort.covs).take(block.group, axis=0)
-    add_information(posterior.parameters, block.codes, block.starts, mean, precision)
-    factor = np.linalg.cholesky(np.linalg.inv(precision)) * _WIDENING
-    spread, before = np.einsum("ikk->ik", factor), np.einsum("ikk->ik", block.factor)
-    moved = np.maximum(np.abs(mean - block.centre) / spread, 2 * np.abs(before / spread - 1))
-    return mean, factor, moved.max(axis=1) > 0.2
+        new = better_grid(self.rule, cohort, *self.total(survey, parameters, cohort))
+        if new is not None:
+            self.use(new)
+        return new is not None

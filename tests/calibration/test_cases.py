@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import bankaudit
 from bankaudit.cli.main import main
-from tests.calibration.logs import abilities, fixed_form, ordinary_log, true_items
+from tests.calibration.logs import abilities, fixed_form, naive_loglik, ordinary_log, true_items
 from tests.reference import loadings_of
 
 MODELS = ["rasch", "1pl", "2pl", "3pl"]
@@ -255,3 +255,18 @@ def test_a_log_of_noise_says_that_it_measures_nothing(seed):
 def test_a_handful_of_attempts_is_too_little_even_with_anchors():
     with pytest.raises(bankaudit.DesignError, match="has 5 attempts"):
         bankaudit.calibrate(ordinary_log(5), anchors=true_items())
+
+
+@pytest.mark.parametrize("long_tests", [1, 8])
+def test_a_few_long_tests_among_short_ones_are_integrated_exactly(long_tests):
+    items = true_items(400)
+    short = fixed_form(items, abilities(1200), share=0.012)
+    long = fixed_form(items, abilities(long_tests, seed=2), seed=1)
+    log = bankaudit.read_log(pd.concat([short, long.assign(person=long["person"] + 5000)]))
+    fit = bankaudit.calibrate(log, anchors=items, drifted_anchors="ignore")
+    population, log = fit.bank.population, log.on_items(fit.bank.items)
+    exact = naive_loglik(log, fit.bank.parameters, population.mean, population.cov, points=1001)
+    assert fit.loglik == pytest.approx(exact, abs=0.02)
+    scores = bankaudit.score(log, fit)
+    assert np.abs((fit.persons["theta"] - scores["theta"]) / scores["se"]).max() < 0.05
+    assert np.abs(fit.persons["se"] / scores["se"] - 1).max() < 0.08
