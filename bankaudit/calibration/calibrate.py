@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bankaudit import progress
+from bankaudit.calibration.connections import check_connected
 from bankaudit.calibration.curves import bank_information, observed_curves
-from bankaudit.calibration.design import check_connected, check_design
+from bankaudit.calibration.design import check_design
 from bankaudit.calibration.fit import Fitter
 from bankaudit.calibration.headline import headline
 from bankaudit.calibration.ignorability import NOT_IGNORABLE, UNTESTED, Verdict, judge_selection
