@@ -7,8 +7,8 @@ import pandas as pd
 
 from bankaudit.engine.workers import using_threads
 from bankaudit.files.logs.append import add_files, check_files
+from bankaudit.files.logs.inputs import listed_inputs
 from bankaudit.files.logs.options import LogOptions
-from bankaudit.files.logs.read import listed_inputs
 from bankaudit.model.run import Run
 from bankaudit.model.wording import count, some
 

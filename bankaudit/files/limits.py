@@ -3,7 +3,9 @@
 from bankaudit.errors import LimitError
 
 ITEMS = 100_000
+"""In a log, and so in a bank, which any log may be calibrated into."""
 ROWS = 1_000_000_000
+"""Row numbers are held in 32 bits."""
 COLUMNS = 100_000
 LINE_BYTES = 16 * 2**20
 DECOMPRESSED_BYTES = 64 * 2**30
@@ -11,6 +13,8 @@ DECOMPRESSED_BYTES = 64 * 2**30
 WHOLE_FILE_BYTES = 2**30
 """Of a file that is read whole: a bank, a key, or a workbook once unpacked."""
 ID_CHARACTERS = 1_000
+TEXT_BYTES = 2_000_000_000
+"""Of the distinct values of one column, which Arrow addresses in 32 bits."""
 
 
 def refuse_past(limit: int, found: float, what: str, where: object, advice: str = "") -> None:

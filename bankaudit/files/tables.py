@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from bankaudit.errors import InputError
 from bankaudit.files import limits
-from bankaudit.files.cells import as_text, clean_text, parse_numbers, plain_name
+from bankaudit.files.cells import as_text, clean_text, plain_name
 from bankaudit.files.fingerprints import fingerprint
+from bankaudit.files.parquet import reading_parquet
 from bankaudit.files.text import (
     ends_inside_quotes,
     existing_file,
@@ -22,7 +23,7 @@ from bankaudit.files.text import (
 )
 from bankaudit.files.workbooks import STATISTICAL, WORKBOOKS, sheet_rows, statistical_frame
 
-__all__ = ["fingerprint", "parse_numbers", "plain_name", "read_table", "read_text"]
+__all__ = ["fingerprint", "plain_name", "read_table"]
 
 PARQUET = (".parquet", ".pq")
 
@@ -97,10 +98,8 @@ def with_index_as_column(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _parquet_frame(path: Path) -> pd.DataFrame:
-    try:
+    with reading_parquet(path):
         return pd.read_parquet(path)
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"Cannot read {path} as Parquet: {error}") from None
 
 
 def _frame_cells(frame: pd.DataFrame) -> tuple[list[str], list[pa.Array]]:

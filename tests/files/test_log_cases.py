@@ -263,3 +263,8 @@ def test_options_come_from_toml_and_the_command_line_overrules_them(tmp_path):
     assert "2 omitted" in run(*base, "--omitted-codes", "8,9", "--missing-codes", "-9").output
     assert run(*base, "--since", "March").exit_code == 2
     assert run("ingest", path, "--check").exit_code == 1
+
+
+def test_a_chosen_group_is_used_though_a_column_named_group_varies():
+    log = make_log().rename(columns={"group": "region"}).assign(group=range(72))
+    assert list(read(log, roles={"group": "region"}).attempts["group"][:2]) == ["Süd", "North"]

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from bankaudit import BankauditError, InputError, ingest
 from bankaudit.engine.workers import using_threads
 from bankaudit.files import text
-from bankaudit.files.tables import parse_numbers, read_table
+from bankaudit.files.cells import parse_numbers
+from bankaudit.files.tables import read_table
 from tests.files.logs import assert_same, make_log, read, save, triples
 
 LOG = make_log()

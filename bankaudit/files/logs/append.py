@@ -11,14 +11,15 @@ import pandas as pd
 from bankaudit.errors import InputError, OutputError
 from bankaudit.files.fingerprints import fingerprint
 from bankaudit.files.logs import account, attempts
-from bankaudit.files.logs.assemble import assemble, fingerprints, parse_all, saved_settings
+from bankaudit.files.logs.assemble import assemble
+from bankaudit.files.logs.inputs import fingerprints, parse_all, saved_settings
 from bankaudit.files.logs.options import LogOptions
 from bankaudit.files.logs.outline import in_period, note_long_attempts, outline_of
 from bankaudit.files.logs.pseudonyms import key_check
 from bankaudit.files.logs.rows import Rows, end_to_end
 from bankaudit.files.logs.skips import count_skips, treatment_notes
 from bankaudit.files.logs.store import DATA, FORMAT_VERSION, RULES, Store, is_store, open_store
-from bankaudit.files.logs.store_file import write_rows
+from bankaudit.files.logs.store_writing import write_rows
 from bankaudit.files.logs.timing_log import UNMATCHED
 from bankaudit.files.logs.unreached import find_unreached, unreached_notes
 from bankaudit.files.outputs import (

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
+from bankaudit.files import limits
 from bankaudit.files.cells import as_text, clean_text
 from bankaudit.model.arrays import Bools, Ints
 
@@ -22,9 +23,10 @@ _STRIDE = 1 << 16
 _SMALL_NUMBERS = 1024
 
 
-def strides(size: int) -> Iterator[slice]:
+def strides(size: int, least: int = 0) -> Iterator[slice]:
     """numpy widens indexes to 64 bits, so long columns are indexed a stretch at a time."""
-    return (slice(first, first + _STRIDE) for first in range(0, size, _STRIDE))
+    step = max(_STRIDE, least)
+    return (slice(first, first + step) for first in range(0, size, step))
 
 
 def look_up(table: NDArray[Any], codes: Ints) -> NDArray[Any]:
@@ -39,7 +41,7 @@ def look_up(table: NDArray[Any], codes: Ints) -> NDArray[Any]:
 
 def tally(codes: Ints, size: int) -> Ints:
     counts = np.zeros(size, np.int64)
-    for part in strides(len(codes)):
+    for part in strides(len(codes), least=size):
         counts += np.bincount(codes[part], minlength=size)
     return counts
 
@@ -140,12 +142,19 @@ class Coded:
 
     def to_arrow(self) -> pa.DictionaryArray:
         """With only the labels in use, and nulls for empty cells."""
-        used = self._used()
-        empty = used & to_numpy(pc.equal(self.labels, ""))
-        used &= ~empty
-        codes = look_up(np.cumsum(used, dtype=np.int32) - 1, self.codes)
-        indexes = pa.array(codes, mask=self.where(empty) if empty.any() else None)
-        return pa.DictionaryArray.from_arrays(indexes, self.labels.filter(used), safe=False)
+        # A row group uses few of a long log's ids, and they lie together.
+        low, high = (int(self.codes.min()), int(self.codes.max())) if len(self) else (0, -1)
+        column = Coded(self.codes - low, self.labels[low : high + 1]).trimmed()
+        empty = pc.index(column.labels, "").as_py()
+        if empty < 0:
+            return pa.DictionaryArray.from_arrays(
+                column.codes.astype(np.int32), column.labels, safe=False
+            )
+        indexes = pa.array(
+            column.codes.astype(np.int32) - (column.codes > empty), mask=column.codes == empty
+        )
+        labels = column.labels.filter(pc.not_equal(column.labels, ""))
+        return pa.DictionaryArray.from_arrays(indexes, labels, safe=False)
 
 
 class Growing:
@@ -171,7 +180,7 @@ class GrowingText:
     def __init__(self) -> None:
         self._codes, self._labels = Growing(np.int8), pa.array([], pa.string())
         self._waiting: list[Coded] = []
-        self._waiting_labels = 0
+        self._waiting_labels = self._bytes = 0
 
     @property
     def known(self) -> int:
@@ -179,6 +188,13 @@ class GrowingText:
         return len(self._labels)
 
     def add(self, block: Coded) -> None:
+        if self._bytes + (size := block.labels.nbytes) > limits.TEXT_BYTES:
+            self._merge()
+        self._bytes += size
+        advice = "Leave out columns of free text, by naming the others with --keep-columns."
+        limits.refuse_past(
+            limits.TEXT_BYTES, self._bytes, "bytes of distinct text", "A column", advice
+        )
         self._waiting.append(block)
         self._waiting_labels += len(block.labels)
         # Merging rereads the known labels, so it waits until there are more new ones than those.
@@ -204,7 +220,7 @@ class GrowingText:
         for block in self._waiting:
             self._codes.add(look_up(codes[first:], block.codes))
             first += len(block.labels)
-        self._waiting, self._waiting_labels = [], 0
+        self._waiting, self._waiting_labels, self._bytes = [], 0, self._labels.nbytes
 
 
 def joined_text(blocks: Iterable[Coded]) -> Coded:

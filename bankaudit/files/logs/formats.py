@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,8 +25,9 @@ from bankaudit.files.logs.sources import (
     frame_source,
     whole,
 )
+from bankaudit.files.parquet import parquet_reader, reading_parquet
 from bankaudit.files.tables import PARQUET, headings
-from bankaudit.files.text import existing_file, extension, text_blocks
+from bankaudit.files.text import HEAD_ROWS, existing_file, extension, text_blocks
 from bankaudit.files.workbooks import STATISTICAL, WORKBOOKS, sheet_rows, statistical_frame
 
 
@@ -50,28 +50,6 @@ def open_source(given: Any, options: LogOptions) -> Source:
     return source
 
 
-@contextmanager
-def reading_parquet(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowException, OSError, KeyError, ValueError) as error:
-        raise InputError(f"Cannot read {path} as Parquet: {error}") from None
-
-
-def parquet_reader(file: pa.NativeFile, metadata: Any, text: list[str]) -> Any:
-    """It holds a page at a time, and gives the `text` columns as dictionaries."""
-    import pyarrow.parquet as pq
-
-    return pq.ParquetFile(
-        file,
-        metadata=metadata,
-        read_dictionary=text,
-        pre_buffer=False,
-        buffer_size=1 << 18,
-        page_checksum_verification=True,
-    )
-
-
 def _parquet_source(path: Path) -> Source:
     with reading_parquet(path):
         handle = pa.OSFile(str(path))  # one handle, in case a writer replaces the file meanwhile
@@ -92,7 +70,7 @@ def _parquet_source(path: Path) -> Source:
         return (partial(_ready, block) for block in blocks(list(wanted), size))
 
     every = list(range(len(names)))
-    head = next(blocks(every, 60), Block(dict.fromkeys(every, pa.array([], pa.string())), 0))
+    head = next(blocks(every, HEAD_ROWS), Block(dict.fromkeys(every, pa.array([], pa.string())), 0))
     shown = ["" if label == "__index_level_0__" else label.strip() for label in names]
     return Source(str(path), shown, head.columns, jobs)
 
@@ -105,7 +83,7 @@ def _workbook_source(path: Path, options: LogOptions) -> Source:
     rows = sheet_rows(path, options.sheet)
     top = header_index(rows, options, path)
     names, body = headings(rows[top], []), rows[top + 1 :]
-    head = block_of_rows(body[:60], len(names), range(len(names))).columns
+    head = block_of_rows(body[:HEAD_ROWS], len(names), range(len(names))).columns
 
     def jobs(wanted: Wanted) -> Iterator[Job]:
         yield partial(block_of_rows, body, len(names), wanted)
@@ -140,7 +118,7 @@ def _json_source(path: Path, options: LogOptions) -> Source:
     def jobs(wanted: Wanted) -> Iterator[Job]:
         return (partial(parse, text, wanted) for text in text_blocks(path, options.encoding))
 
-    head = block(first.slice(0, 60), range(len(listed))).columns
+    head = block(first.slice(0, HEAD_ROWS), range(len(listed))).columns
     return Source(str(path), [name.strip() for name in listed], head, jobs)
 
 

@@ -95,8 +95,10 @@ def gather(source: Source, plan: Plan, options: LogOptions) -> Rows:
 _SWAP = "Check that the item column is the right one."
 
 
-def streamed(work: Callable[[Task], Result], jobs: Iterator[Task]) -> Iterator[Result]:
-    """`map` on threads, drawing only a few jobs ahead, so that the file is never all in memory."""
+def streamed(
+    work: Callable[[Task], Result], jobs: Iterator[Task], ahead: int = 2
+) -> Iterator[Result]:
+    """`map` on threads, each only `ahead` jobs ahead, so that a file is never all in memory."""
     threads = min(thread_count(), 8)
     if threads == 1:
         yield from map(work, jobs)
@@ -105,7 +107,7 @@ def streamed(work: Callable[[Task], Result], jobs: Iterator[Task]) -> Iterator[R
     with ThreadPoolExecutor(threads) as pool:
         for job in jobs:
             running.append(pool.submit(work, job))
-            if len(running) > 2 * threads:
+            if len(running) > ahead * threads:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

@@ -36,12 +36,17 @@ class Candidate:
     """Rows per value, if spellings are to be merged."""
 
 
+def used_columns(others: dict[str, Any], wanted: Sequence[str]) -> set[str | None]:
+    """Those that an analysis will use. The rest are kept only if they happen to be person-level."""
+    return {"group", *_asked(wanted, [], others).values()}
+
+
 def candidates(rows: Rows, starts: Ints, wanted: Sequence[str]) -> dict[str, Candidate]:
-    needed = set(_asked(wanted, [], rows.others).values())
+    used = used_columns(rows.others, wanted)
     return {
-        name: _candidate(rows, column, starts, used=name in needed or name == "group")
+        name: _candidate(rows, column, starts, name in used)
         for name, column in rows.others.items()
-        if name in needed or name not in rows.varying
+        if name in used or name not in rows.varying
     }
 
 
@@ -67,7 +72,7 @@ def people_table(
     """A row per attempt of the outline, from what was `found` in each run of its attempts."""
     people = {x: _text(outline[x]) for x in ("person", "attempt") if x in outline}
     asked = _asked(wanted, list(people), found[0])
-    for name in found[0]:
+    for name in (x for x in found[0] if all(x in each for each in found)):
         values = _settled([each[name] for each in found], name, outline.notes)
         if isinstance(values, Coded):
             people[name] = _text(values) if name == "group" else _typed(values)
@@ -140,7 +145,7 @@ def _per_attempt(column: Coded, starts: Ints, allow_gaps: bool) -> tuple[Ints, i
 
 def _text(column: Coded) -> pd.Series:
     labels = pc.if_else(pc.equal(column.labels, ""), None, column.labels)
-    return labels.take(column.codes).to_pandas()
+    return labels.cast(pa.large_string()).take(column.codes).to_pandas()
 
 
 def _typed(column: Coded) -> Any:

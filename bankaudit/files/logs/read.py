@@ -9,8 +9,9 @@ import numpy as np
 from bankaudit.engine.hosts import HERE
 from bankaudit.errors import InputError
 from bankaudit.files.logs.account import row_counts
-from bankaudit.files.logs.assemble import assemble, fingerprints, parse_all
+from bankaudit.files.logs.assemble import assemble
 from bankaudit.files.logs.finish import compact, decide
+from bankaudit.files.logs.inputs import fingerprints, listed_inputs, parse_all
 from bankaudit.files.logs.options import LogOptions
 from bankaudit.files.logs.outline import chosen_attempts, outline_of
 from bankaudit.files.logs.people import no_person_column
@@ -53,13 +54,6 @@ def read_log(
 
 def listed_columns(columns: Sequence[str]) -> list[str]:
     return [columns] if isinstance(columns, str) else list(columns)
-
-
-def listed_inputs(source: Any) -> list[Any]:
-    given = list(source) if isinstance(source, list | tuple) else [source]
-    if not given:
-        raise InputError("No log was given.")
-    return given
 
 
 def store_among(given: list[Any]) -> Any:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from bankaudit.files.cells import as_arrow
 from bankaudit.files.tables import with_index_as_column
+from bankaudit.files.text import HEAD_ROWS
 
 BLOCK_CELLS = 1 << 22
 
@@ -72,7 +73,7 @@ def frame_source(frame: pd.DataFrame, name: str = "DataFrame") -> Source:
         columns, size = {k: converted(k) for k in wanted}, max(BLOCK_CELLS // len(wanted), 4096)
         return (partial(block, columns, first, size) for first in range(0, len(frame), size))
 
-    head = {k: whole(as_arrow(column.iloc[:60])) for k, column in enumerate(series)}
+    head = {k: whole(as_arrow(column.iloc[:HEAD_ROWS])) for k, column in enumerate(series)}
     return Source(name, list(map(_heading, frame.columns)), head, jobs)
 
 

@@ -14,10 +14,10 @@ from bankaudit.engine.hosts import HERE, Host, current_host
 from bankaudit.engine.logs import SpreadLog, part_edges
 from bankaudit.engine.parts import Parts
 from bankaudit.files.fingerprints import fingerprint
-from bankaudit.files.logs.assemble import fingerprints
 from bankaudit.files.logs.finish import decide
+from bankaudit.files.logs.inputs import fingerprints, listed_inputs
 from bankaudit.files.logs.options import LogOptions
-from bankaudit.files.logs.read import listed_columns, listed_inputs, read_log, store_among
+from bankaudit.files.logs.read import listed_columns, read_log, store_among
 from bankaudit.files.logs.store_file import check_shared, not_the_same
 from bankaudit.files.logs.store_reading import StoreReading, Survey, reading_store
 from bankaudit.files.text import existing_file

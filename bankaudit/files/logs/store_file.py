@@ -1,10 +1,8 @@
-"""A store's Parquet file: valid rows written to it, and any of its rows and columns read back."""
+"""A store's Parquet file, from which any rows of any column can be read without the rest."""
 
 import hashlib
-import json
 from bisect import bisect_left
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,24 +12,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bankaudit import progress
 from bankaudit.errors import ClusterError, InputError
 from bankaudit.files.logs.columns import Coded, joined_text, look_up, to_numpy
-from bankaudit.files.logs.formats import parquet_reader, reading_parquet
-from bankaudit.files.logs.rows import NO_POSITION, NOT_REACHED, OMITTED, RIGHT, STATUSES, Rows
-from bankaudit.files.outputs import replacing
+from bankaudit.files.logs.rows import NO_POSITION, NOT_REACHED, OMITTED, RIGHT, STATUSES
+from bankaudit.files.parquet import parquet_reader, reading_parquet
+from bankaudit.files.text import HEAD_ROWS
 from bankaudit.model.arrays import Ints
 
 MANIFEST = b"bankaudit"
-ROLE_ORDER = (
-    "person", "attempt", "item", "position", "outcome", "time", "timestamp", "option", "pretest",
-)  # fmt: skip
-
 RowNumbers = range | Ints
 """From 0, and rising."""
 
-_GROUP_ROWS = 1 << 20
-_HEAD_ROWS = 60
+_BATCH_ROWS = 1 << 20
+_PLAIN_ROWS = 1 << 14  # of text that is not read as a dictionary
+_BULKY_BYTES = 8  # a row
 _NUMBERS: dict[str, tuple[str, Any]] = {  # column -> its type, and what stands for a null
     "position": ("int32", NO_POSITION),
     "response": ("int8", OMITTED),
@@ -100,7 +94,7 @@ class StoreFile:
         return np.cumsum([0, *(group.num_rows for group in groups)])
 
     def head(self, name: str) -> pa.Array:
-        rows = range(min(_HEAD_ROWS, self.metadata.num_rows))
+        rows = range(min(HEAD_ROWS, self.metadata.num_rows))
         with reading_parquet(self.path):
             return pa.concat_arrays(list(self._cells(name, rows, coded=False)))
 
@@ -116,6 +110,24 @@ class StoreFile:
         if name in ("person", "item") and pc.index(values.labels, "").as_py() >= 0:
             raise self._edited(f"a row with no {name} id")
         return values
+
+    def plainly_varies(self, name: str, rows: RowNumbers, starts: Ints) -> bool:
+        """Whether a bulky column, such as free text, is seen to change within an attempt. That
+        shows after a few rows, and spares reading the rest."""
+        column, edges, first = self.names.index(name), self.group_edges(), 0
+        groups = range(*np.searchsorted(edges, [rows[0], rows[-1]], side="right") - [1, 0])
+        size = sum(
+            self.metadata.row_group(k).column(column).total_uncompressed_size for k in groups
+        )
+        if size < _BULKY_BYTES * (edges[groups.stop] - edges[groups.start]):
+            return False
+        with reading_parquet(self.path):
+            for cells in self._cells(name, rows, coded=False):
+                changes = first + 1 + np.flatnonzero(np.diff(Coded.of(cells).codes))
+                if (starts[np.searchsorted(starts, changes)] != changes).any():
+                    return True
+                first += len(cells)
+        return False
 
     def _outcomes(self, scores: Ints, rows: RowNumbers) -> Ints:
         if scores.view(np.uint8).max() <= RIGHT:
@@ -162,7 +174,7 @@ class StoreFile:
             wanted = _between(rows, first, edges[group + 1])
             if not len(wanted):
                 continue
-            size = min(int(wanted[-1]) + 1 - first, _GROUP_ROWS)
+            size = min(int(wanted[-1]) + 1 - first, _BATCH_ROWS if coded else _PLAIN_ROWS)
             for batch in reader.iter_batches(size, [group], [name], use_threads=False):
                 cells, own = batch.column(0), _between(wanted, first, first + len(batch))
                 if len(own) and isinstance(own, range):
@@ -191,70 +203,3 @@ def not_the_same(path: object) -> ClusterError:
         f"{path}, as a worker sees it, is not what this run began with. If it was changed "
         "meanwhile, run again; if not, check that the workers share this machine's file system."
     )
-
-
-def write_rows(rows: Rows, path: Path, manifest: dict[str, Any] | None = None) -> None:
-    import pyarrow.parquet as pq
-
-    statuses = bool(rows["outcome"].max() >= OMITTED)
-    schema = _table(rows, slice(0, 0), statuses).schema
-    with (
-        replacing(path) as draft,
-        progress.task(f"Writing {path}", len(rows)) as advance,
-        pq.ParquetWriter(
-            draft,
-            schema,
-            compression="snappy",
-            use_dictionary=[x.name for x in schema if x.name not in _plain_columns(rows)],
-            write_statistics=["timestamp"],
-            write_page_checksum=True,
-            write_batch_size=1 << 14,
-            store_schema=False,  # so that readers get plain text columns
-        ) as writer,
-    ):
-        for table in _row_groups(rows, statuses):
-            writer.write_table(table, _GROUP_ROWS)
-            advance(table.num_rows)
-        if manifest is not None:
-            writer.add_key_value_metadata({MANIFEST: json.dumps(manifest)})
-
-
-def _plain_columns(rows: Rows) -> set[str]:
-    """A dictionary has to be read whole, and saves nothing if most cells differ."""
-    unique = {name for name, x in rows.others.items() if 2 * len(x.labels) > len(x) > _GROUP_ROWS}
-    return {"time", "timestamp", *unique}
-
-
-def _row_groups(rows: Rows, statuses: bool) -> Iterator[pa.Table]:
-    """Each is made ready while the one before is being written."""
-    with ThreadPoolExecutor(1) as ahead:
-        coming = ahead.submit(_table, rows, slice(0, _GROUP_ROWS), statuses)
-        for first in range(_GROUP_ROWS, len(rows), _GROUP_ROWS):
-            ready = coming.result()
-            coming = ahead.submit(_table, rows, slice(first, first + _GROUP_ROWS), statuses)
-            yield ready
-        yield coming.result()
-
-
-def _table(rows: Rows, part: slice, statuses: bool) -> pa.Table:
-    columns = {}
-    for role in ROLE_ORDER:
-        if role not in rows:
-            continue
-        values = rows[role][part]
-        if isinstance(values, Coded):
-            columns[role] = values.to_arrow()
-        elif role == "outcome":
-            columns["response"] = _with_nulls(values, values >= OMITTED)
-            if statuses:
-                status = Coded(np.maximum(values - 1, 0), pa.array(STATUSES[1:]))
-                columns["status"] = status.to_arrow()
-        elif role == "position":
-            columns[role] = _with_nulls(values, values == NO_POSITION)
-        else:
-            columns[role] = pa.array(values, from_pandas=True)
-    return pa.table(columns | {name: x[part].to_arrow() for name, x in rows.others.items()})
-
-
-def _with_nulls(values: Any, absent: Any) -> pa.Array:
-    return pa.array(values, mask=absent if absent.any() else None)

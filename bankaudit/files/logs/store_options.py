@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from bankaudit.errors import InputError
 from bankaudit.files.fingerprints import fingerprint
-from bankaudit.files.logs.assemble import saved_settings
 from bankaudit.files.logs.duplicates import DUPLICATE
+from bankaudit.files.logs.inputs import saved_settings
 from bankaudit.files.logs.options import LogOptions
 from bankaudit.files.logs.store import RULES, Selection, Store
 from bankaudit.model.wording import count, some

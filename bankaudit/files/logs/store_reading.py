@@ -26,12 +26,17 @@ from bankaudit.files.logs.finish import Findings, Piece, compact, decide
 from bankaudit.files.logs.gather import streamed
 from bankaudit.files.logs.options import LogOptions
 from bankaudit.files.logs.outline import chosen_attempts, joined_outlines, outline_of
+from bankaudit.files.logs.people import used_columns
 from bankaudit.files.logs.pseudonyms import pseudonymise
 from bankaudit.files.logs.rows import MAY_BE_BLANK, Part, Rows
 from bankaudit.files.logs.store import Selection, Store, open_store
+from bankaudit.files.logs.store_file import RowNumbers
 from bankaudit.files.logs.store_options import applied_to_store
 from bankaudit.model.arrays import Ints
 from bankaudit.model.responses import Responses, concatenated
+
+_ROW_RULES = ("omitted", "not_reached", "infer_not_reached")
+"""All that a worker needs of the options, which may hold a secret or a table."""
 
 Load = Callable[[Ints, Ints], tuple[Piece, Findings]]
 
@@ -81,6 +86,7 @@ class StoreReading:
         found = list(host.results(partial(_outlined, replace(keys, others={})), groups))
         blank = unsure.intersection(*(blank for _, blank in found))
         outline = joined_outlines([outline for outline, _ in found])
+        pa.default_memory_pool().release_unused()
         if not pd.Index(sitting(outline, slice(None))).is_unique:  # another program has sorted it
             return None
         for role in blank:
@@ -97,9 +103,6 @@ class StoreReading:
         if (key := self.options.pseudonym_key) is not None:
             pseudonymise(rows, key, attempts=self.options.attempt_gap is None)
         return rows
-
-
-_ROW_RULES = ("omitted", "not_reached", "infer_not_reached")
 
 
 @contextmanager
@@ -131,10 +134,17 @@ def _loaded(
     selection: Selection, rules: LogOptions, columns: list[str], first_rows: Ints, lengths: Ints
 ) -> tuple[Piece, Findings]:
     starts = np.cumsum(np.append(0, lengths))
-    if first_rows[-1] - first_rows[0] == starts[-2]:
-        rows = selection.rows(range(first_rows[0], first_rows[0] + starts[-1]))
-    else:
-        rows = selection.rows(np.repeat(first_rows - starts[:-1], lengths) + np.arange(starts[-1]))
+    wanted: RowNumbers = range(first_rows[0], first_rows[-1] + lengths[-1])
+    if len(wanted) != starts[-1]:
+        wanted = np.repeat(first_rows - starts[:-1], lengths) + np.arange(starts[-1])
+    with selection.file.opened() as file:
+        used = used_columns(selection.others, columns)
+        others = {
+            name: column
+            for name, column in selection.others.items()
+            if name in used or not file.plainly_varies(column, wanted, starts)
+        }
+        rows = replace(selection, file=file, others=others).rows(wanted)
     order_by_position(rows, starts)
     loaded = compact(rows, starts, rules, columns)
     pa.default_memory_pool().release_unused()  # each thread has to do so for itself
@@ -153,10 +163,12 @@ def read_here(reading: StoreReading, survey: Survey) -> Responses:
     item, arrays = np.empty(most, np.int32), dict[str, Any]()
     pieces, found, size = [], [], 0
     with progress.task(f"Reading {reading.selection.name}", most) as advance:
-        for piece, findings in streamed(load, iter(calls)):
+        for piece, findings in streamed(load, iter(calls), ahead=1):
             span = slice(size, size := size + len(piece.item))
             for name, values in piece.arrays.items():
-                arrays.setdefault(name, np.empty(most, values.dtype))[span] = values
+                if name not in arrays:
+                    arrays[name] = np.empty(most, values.dtype)
+                arrays[name][span] = values
             item[span] = piece.item.codes
             held = Coded(item[span], piece.item.labels)
             pieces.append(replace(piece, item=held, arrays={"score": None}))
@@ -167,7 +179,7 @@ def read_here(reading: StoreReading, survey: Survey) -> Responses:
     for piece in pieces:
         run = decisions.responses(piece)
         piece.item.codes[:] = run.item
-        runs.append(replace(run, item=item[:0]))
+        runs.append(replace(run, item=item[:0], attempts=pd.DataFrame()))
     filled = {name: values[:size] for name, values in arrays.items()}
     filled |= {} if decisions.positions else {"position": None}
     source = reading.source(survey.outline.notes)

@@ -1,0 +1,88 @@
+"""Valid rows written as a store's Parquet file."""
+
+import json
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from bankaudit import progress
+from bankaudit.files.logs.columns import Coded
+from bankaudit.files.logs.rows import NO_POSITION, OMITTED, STATUSES, Rows
+from bankaudit.files.logs.store_file import MANIFEST
+from bankaudit.files.outputs import replacing
+
+_ROLE_ORDER = (
+    "person", "attempt", "item", "position", "outcome", "time", "timestamp", "option", "pretest",
+)  # fmt: skip
+_GROUP_ROWS = 1 << 20
+
+
+def write_rows(rows: Rows, path: Path, manifest: dict[str, Any] | None = None) -> None:
+    import pyarrow.parquet as pq
+
+    statuses = bool(rows["outcome"].max() >= OMITTED)
+    schema = _table(rows, slice(0, 0), statuses).schema
+    with (
+        replacing(path) as draft,
+        progress.task(f"Writing {path}", len(rows)) as advance,
+        pq.ParquetWriter(
+            draft,
+            schema,
+            compression="snappy",
+            use_dictionary=[x.name for x in schema if x.name not in _plain_columns(rows)],
+            write_statistics=["timestamp"],
+            write_page_checksum=True,
+            write_batch_size=1 << 14,
+            store_schema=False,  # so that readers get plain text columns
+        ) as writer,
+    ):
+        for table in _row_groups(rows, statuses):
+            writer.write_table(table, _GROUP_ROWS)
+            advance(table.num_rows)
+        if manifest is not None:
+            writer.add_key_value_metadata({MANIFEST: json.dumps(manifest)})
+
+
+def _plain_columns(rows: Rows) -> set[str]:
+    """A dictionary has to be read whole, and saves nothing if most cells differ."""
+    unique = {name for name, x in rows.others.items() if 2 * len(x.labels) > len(x) > _GROUP_ROWS}
+    return {"time", "timestamp", *unique}
+
+
+def _row_groups(rows: Rows, statuses: bool) -> Iterator[pa.Table]:
+    """Each is made ready while the one before is being written."""
+    with ThreadPoolExecutor(1) as ahead:
+        coming = ahead.submit(_table, rows, slice(0, _GROUP_ROWS), statuses)
+        for first in range(_GROUP_ROWS, len(rows), _GROUP_ROWS):
+            ready = coming.result()
+            coming = ahead.submit(_table, rows, slice(first, first + _GROUP_ROWS), statuses)
+            yield ready
+        yield coming.result()
+
+
+def _table(rows: Rows, part: slice, statuses: bool) -> pa.Table:
+    columns = {}
+    for role in _ROLE_ORDER:
+        if role not in rows:
+            continue
+        values = rows[role][part]
+        if isinstance(values, Coded):
+            columns[role] = values.to_arrow()
+        elif role == "outcome":
+            columns["response"] = _with_nulls(values, values >= OMITTED)
+            if statuses:
+                status = Coded(np.maximum(values - 1, 0), pa.array(STATUSES[1:]))
+                columns["status"] = status.to_arrow()
+        elif role == "position":
+            columns[role] = _with_nulls(values, values == NO_POSITION)
+        else:
+            columns[role] = pa.array(values, from_pandas=True)
+    return pa.table(columns | {name: x[part].to_arrow() for name, x in rows.others.items()})
+
+
+def _with_nulls(values: Any, absent: Any) -> pa.Array:
+    return pa.array(values, mask=absent if absent.any() else None)
