@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from numbers import Real
 
 from bankaudit.errors import InputError
+from bankaudit.files import limits
 
-MAX_ITEMS = 50_000
+MAX_ITEMS = limits.ITEMS
 MAX_TRAITS = 8
 
 TABLE_FORMATS = ("bankaudit", "mirt", "catr", "irtq", "times")
