@@ -1,11 +1,10 @@
 """Logs with known parameters, from the independent generator beside the checkout."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
-from tests.reference import loadings_of, workloads
+import bankaudit
+from tests.reference import workloads
 
 
 def draw(
@@ -18,13 +17,12 @@ def draw(
     return make.make_log(design, truth, random, hint=hint), truth
 
 
-def on_disk(folder: Path, name: str, seed: int, **sizes: int) -> Path:
-    """A folder with log.csv, truth.csv and loadings.csv, made unless it is there already."""
-    folder = folder / "-".join([name, *(f"{k}{v}" for k, v in sizes.items()), f"seed{seed}"])
-    if not (folder / "loadings.csv").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        log, truth = draw(name, seed, **sizes)
-        log.to_csv(folder / "log.csv", index=False)
-        truth.to_csv(folder / "truth.csv", index=False)
-        loadings_of(truth).to_csv(folder / "loadings.csv", index=False)
-    return folder
+def five_trait_bank(seed: int) -> bankaudit.Bank:
+    """500 items, of which 100 measure two traits. The generator itself stops at two traits."""
+    random, ids = np.random.default_rng(seed), pd.Index([f"i{j:03d}" for j in range(500)])
+    slopes = np.eye(5)[np.arange(500) % 5] * random.uniform(0.9, 2, (500, 1))
+    slopes[400:] += np.eye(5)[np.arange(2, 102) % 5] * random.uniform(0.4, 1, (100, 1))
+    population = bankaudit.Population(np.zeros(5), 0.5 + 0.5 * np.eye(5))
+    return bankaudit.Bank(
+        ids, slopes, random.normal(0, 1.3, 500), np.zeros(500), "m2pl", population=population
+    )

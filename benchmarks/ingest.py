@@ -1,14 +1,12 @@
-"""Ingest beside pyarrow's bare read of the same CSV, and what survives a kill.
+"""What survives when `ingest` or `calibrate` is killed.
 
-    python benchmarks/ingest.py speed LOG.csv...
     python benchmarks/ingest.py kill LOG.csv [--kills 50]
 
-`speed` times each job in a fresh process, imports included. `kill` needs a long log with columns
-person, item and response; a few tens of thousands of rows are enough. Unix only.
+It needs a long log with columns person, item and response; a few tens of thousands of rows are
+enough. Unix only.
 """
 
 import argparse
-import os
 import random
 import shutil
 import subprocess
@@ -22,39 +20,11 @@ from pathlib import Path
 BANKAUDIT = [sys.executable, "-m", "bankaudit"]
 
 
-def measure(command: list[str]) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds and peak MiB."""
+def complete(command: list[str]) -> float:
+    """Run to the end. The seconds it took are the span in which to kill it."""
     began = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(f"Failed: {' '.join(command)}")
-    peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, peak
-
-
-def speed(log: Path, scratch: Path, repeats: int) -> None:
-    store = scratch / "store"
-    bare = "import sys, pyarrow.csv; pyarrow.csv.read_csv(sys.argv[1])"
-    read = "import sys, bankaudit; bankaudit.read_log(sys.argv[1])"
-    jobs = {
-        "pyarrow read_csv": [sys.executable, "-c", bare, str(log)],
-        "read_log(file)": [sys.executable, "-c", read, str(log)],
-        "bankaudit ingest": [*BANKAUDIT, "ingest", str(log), "-o", str(store)],
-        "read_log(store)": [sys.executable, "-c", read, str(store)],
-    }
-    results: dict[str, list[tuple[float, float, float]]] = {name: [] for name in jobs}
-    for _ in range(repeats):
-        shutil.rmtree(store, ignore_errors=True)
-        for name, command in jobs.items():
-            results[name].append(measure(command))
-    print(f"{log} ({log.stat().st_size / 2**20:,.0f} MiB), quickest of {repeats}")
-    print(f"{'':18}{'wall s':>8}{'CPU s':>8}{'MiB':>8}{'x bare':>8}")
-    bare_wall = min(results["pyarrow read_csv"])[0]
-    for name, runs in results.items():
-        wall, cpu, peak = min(runs)
-        print(f"{name:18}{wall:8.2f}{cpu:8.2f}{peak:8.0f}{wall / bare_wall:8.2f}")
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - began
 
 
 def kill_during(command: list[str], folder: Path, seconds: float, while_writing: bool) -> None:
@@ -73,11 +43,11 @@ def survives(
 ) -> bool:
     """Kill `second`, which changes what `first` made. All must be as before or as after."""
     saved = folder.with_name("saved")
-    measure(first)
+    complete(first)
     (folder / "_notes.txt").write_text("a user's own file")
     shutil.copytree(folder, saved)
     names = {state(): "as before"}
-    seconds = measure(second)[0]
+    seconds = complete(second)
     names[after := state()] = "as after"
     outcomes: Counter[str] = Counter()
     for kill in range(kills):
@@ -87,7 +57,7 @@ def survives(
         midway = any(folder.rglob(".bankaudit-draft-*")) or any(folder.glob(".bankaudit-comm*"))
         outcome = names.get(state(), "DAMAGED")
         if midway:  # what the kill left behind must not get in the way
-            measure(second)
+            complete(second)
             outcome += ", killed while writing" if state() == after else ", DAMAGED by the rerun"
         outcomes[outcome if (folder / "_notes.txt").exists() else "DAMAGED: a file lost"] += 1
     shutil.rmtree(saved)
@@ -121,16 +91,13 @@ def kill(log: Path, scratch: Path, kills: int) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("job", choices=["speed", "kill"])
+    parser.add_argument("job", choices=["kill"])
     parser.add_argument("logs", nargs="+", type=Path)
-    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--kills", type=int, default=50)
     arguments = parser.parse_args()
     for log in arguments.logs:
         with tempfile.TemporaryDirectory() as scratch:
-            if arguments.job == "speed":
-                speed(log, Path(scratch), arguments.repeats)
-            elif not kill(log, Path(scratch), arguments.kills):
+            if not kill(log, Path(scratch), arguments.kills):
                 sys.exit(1)
 
 

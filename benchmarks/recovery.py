@@ -6,17 +6,15 @@
 """
 
 import argparse
-import resource
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import bankaudit
-from benchmarks.generator import draw
+from benchmarks.generator import draw, five_trait_bank
 from tests.reference import loadings_of, workloads
 
 DESIGNS = {
@@ -142,28 +140,11 @@ def traits(_: argparse.Namespace) -> list[dict[str, object]]:
 
 
 def five(_: argparse.Namespace) -> list[dict[str, object]]:
-    """Run it on its own for the memory figure, which is the process's peak."""
-    random, ids = np.random.default_rng(1), pd.Index([f"i{j:03d}" for j in range(500)])
-    slopes = np.eye(5)[np.arange(500) % 5] * random.uniform(0.9, 2, (500, 1))
-    slopes[400:] += np.eye(5)[np.arange(2, 102) % 5] * random.uniform(0.4, 1, (100, 1))
-    population = bankaudit.Population(np.zeros(5), 0.5 + 0.5 * np.eye(5))
-    bank = bankaudit.Bank(
-        ids, slopes, random.normal(0, 1.3, 500), np.zeros(500), "m2pl", population=population
-    )
-    rows = []
+    bank, rows = five_trait_bank(1), []
     for rule in "random", "mdpi-fa0.12":
         log = bankaudit.simulate_log(bank, rule, length=40, examinees=20_000, seed=1)
-        started = time.perf_counter()
         fit = bankaudit.calibrate(log, loadings=loadings_of(bank.to_frame()))
-        seconds, peak = (
-            time.perf_counter() - started,
-            resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
-        )
-        rows.append(
-            {"rule": rule, "seconds": seconds, "MiB": peak // 1024}
-            | slope_errors(fit, bank)
-            | fit.summary["integration"]
-        )
+        rows.append({"rule": rule} | slope_errors(fit, bank) | fit.summary["integration"])
     return rows
 
 

@@ -1,15 +1,14 @@
-"""Scoring beside Python mirt (speed) and R mirt (agreement).
+"""Scores beside R mirt's, and several traits' beside importance sampling.
 
-    python benchmarks/scoring.py WORKLOADS --python PEER_PYTHON --rscript PEER_RSCRIPT
+    python benchmarks/scoring.py WORKLOADS --rscript PEER_RSCRIPT
+    python benchmarks/scoring.py . --integration
 
-WORKLOADS holds cat/ and cat3pl/, each with log.csv and truth.csv. Both sides are timed on the
-scoring call alone, with the responses already in memory, as the best of five calls.
+WORKLOADS holds cat3pl/, with log.csv and truth.csv.
 """
 
 import argparse
 import subprocess
 import tempfile
-import timeit
 from itertools import product
 from pathlib import Path
 
@@ -22,19 +21,6 @@ from bankaudit.model.curves import probability
 
 METHODS = ("eap", "map", "ml", "wle")
 COMPARED_PERSONS = 200
-
-PYTHON_MIRT = """
-import sys, timeit
-import numpy as np
-from mirt import TwoParameterLogistic, fscores
-
-saved = np.load(sys.argv[1])
-model = TwoParameterLogistic(len(saved["a"]))
-model.set_parameters(discrimination=saved["a"], difficulty=saved["b"])
-model._is_fitted = True
-wide = saved["wide"].astype(int)
-print(min(timeit.repeat(lambda: fscores(model, wide, method="EAP"), number=1, repeat=5)))
-"""
 
 R_MIRT = """
 suppressMessages(library(mirt))
@@ -58,20 +44,6 @@ def load(folder: Path) -> tuple[bankaudit.Responses, bankaudit.Bank, np.ndarray]
     wide = np.full((responses.n_attempts, bank.n_items), -1, np.int8)
     wide[responses.attempt_index(), responses.item] = responses.score
     return responses, bank, wide
-
-
-def speed(folder: Path, python: str | None, scratch: Path) -> None:
-    responses, bank, wide = load(folder)
-    seconds = {}
-    for method in METHODS:
-        call = lambda m=method: bankaudit.score(responses, bank, method=m)  # noqa: E731
-        seconds[method] = min(timeit.repeat(call, number=1, repeat=5))
-        print(f"{folder.name} {method}: {seconds[method]:.3f} s")
-    if python:
-        np.savez(scratch / "peer.npz", a=bank.discrimination, b=bank.difficulty, wide=wide)
-        command = [python, "-c", PYTHON_MIRT, scratch / "peer.npz"]
-        theirs = float(subprocess.check_output(command, cwd=scratch))
-        print(f"Python mirt eap: {theirs:.3f} s, {theirs / seconds['eap']:.1f} times ours")
 
 
 def agreement(folder: Path, rscript: str, scratch: Path) -> None:
@@ -120,8 +92,7 @@ def integration(traits: int, guessing: float, rng: np.random.Generator) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", type=Path)
-    parser.add_argument("--python")
-    parser.add_argument("--rscript")
+    parser.add_argument("--rscript", default="Rscript")
     parser.add_argument("--integration", action="store_true", help="Check several traits instead.")
     arguments = parser.parse_args()
     if arguments.integration:
@@ -129,9 +100,7 @@ def main() -> None:
             integration(traits, guessing, np.random.default_rng(traits))
         return
     with tempfile.TemporaryDirectory() as scratch:
-        speed(arguments.workloads / "cat", arguments.python, Path(scratch))
-        if arguments.rscript:
-            agreement(arguments.workloads / "cat3pl", arguments.rscript, Path(scratch))
+        agreement(arguments.workloads / "cat3pl", arguments.rscript, Path(scratch))
 
 
 if __name__ == "__main__":
