@@ -1,12 +1,13 @@
 """The loops that find each attempt's most likely abilities.
 
 The objective is the log-likelihood, plus a normal log prior (MAP), plus half the log determinant
-of the information (WLE). `_item_terms` restates `model.curves`, which a kernel cannot call.
+of the information (WLE).
 """
 
 import numpy as np
 
-from bankaudit.engine.compiled import kernel
+from bankaudit.engine.compiled import inner, kernel
+from bankaudit.engine.response import both_tails, probability
 from bankaudit.model.arrays import Bools, Floats, Ints
 
 # numba would compile a function anew for each plain Python constant passed to it.
@@ -105,15 +106,7 @@ def modes(
             theta[i, u] = np.nan if idle[u] else best[u]
 
 
-@kernel
-def _item_terms(logit: float, guessing: float) -> tuple[float, float, float]:
-    """The logistic and its complement, each to full precision, and P(right)."""
-    odds = np.exp(-min(max(logit, -35.0), 35.0))
-    known = 1 / (1 + odds)
-    return known, odds * known, guessing + (1 - guessing) * known
-
-
-@kernel
+@inner
 def _evaluate(
     problem: Problem, weighting: np.int64, point: Floats, gradient: Floats, matrices: Floats
 ) -> float:
@@ -132,7 +125,8 @@ def _evaluate(
         logit, guessing = parameters[item, traits], parameters[item, traits + 1]
         for u in range(traits):
             logit += parameters[item, u] * point[u]
-        known, unknown, right = _item_terms(logit, guessing)
+        known, unknown = both_tails(logit)
+        right = probability(known, guessing)
         earned = 1.0 if guessing == 0 else (1 - guessing) * known / right
         score = float(code & 1)
         product *= score * right + (1 - score) * (1 - guessing) * unknown
@@ -151,7 +145,7 @@ def _evaluate(
     return height + np.log(product)
 
 
-@kernel
+@inner
 def _add_weight(
     parameters: Floats,
     codes: Ints,
@@ -171,7 +165,8 @@ def _add_weight(
         logit, guessing = parameters[item, traits], parameters[item, traits + 1]
         for u in range(traits):
             logit += parameters[item, u] * point[u]
-        known, unknown, right = _item_terms(logit, guessing)
+        known, unknown = both_tails(logit)
+        right = probability(known, guessing)
         earned = (1 - guessing) * known / right
         leverage = 0.0
         for u in range(traits):
@@ -190,7 +185,7 @@ def _add_weight(
     return height
 
 
-@kernel
+@inner
 def _factorise(matrices: Floats, which: np.int64, held: Bools, least: float) -> bool:
     """Cholesky, with the `held` traits set apart. False if a pivot is `least` of its diagonal."""
     for u in range(len(held)):
@@ -208,7 +203,7 @@ def _factorise(matrices: Floats, which: np.int64, held: Bools, least: float) -> 
     return True
 
 
-@kernel
+@inner
 def _solve(matrices: Floats, vector: Floats) -> None:
     size = len(vector)
     for u in range(size):
@@ -221,7 +216,7 @@ def _solve(matrices: Floats, vector: Floats) -> None:
         vector[u] /= matrices[_FACTOR, u, u]
 
 
-@kernel
+@inner
 def _identified(
     parameters: Floats, codes: Ints, precision: Floats, idle: Bools, matrices: Floats
 ) -> bool:
@@ -286,7 +281,7 @@ def _climb(
     return height
 
 
-@kernel
+@inner
 def _solve_warm(problem: Problem, point: Floats, matrices: Floats, vectors: Floats) -> None:
     """Warm's equation maximises nothing, so follow it from the nearby mode, slowing at turns."""
     step, last, pace = vectors[0], vectors[1], 1.0
@@ -308,7 +303,7 @@ def _solve_warm(problem: Problem, point: Floats, matrices: Floats, vectors: Floa
             point[u], last[u] = point[u] + pace * step[u], step[u]
 
 
-@kernel
+@inner
 def _errors(
     problem: Problem,
     weighting: np.int64,
