@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from bankaudit.api import saving
-from bankaudit.engine.workers import using_threads
+from bankaudit.engine.hosts import running_on
 from bankaudit.errors import InputError
 from bankaudit.files.banks.options import BankOptions
 from bankaudit.files.banks.read import read_bank
@@ -23,6 +23,7 @@ from bankaudit.model.run import Run
 from bankaudit.model.wording import some
 from bankaudit.simulation.comparison import Simulation, compare
 from bankaudit.simulation.design import DesignSource, make_design
+from bankaudit.simulation.logs import simulated_log
 from bankaudit.simulation.rules import BASELINE, parse_rule
 from bankaudit.simulation.simulator import Simulator
 
@@ -37,6 +38,7 @@ def simulate(
     save_log: str | PathLike[str] | None = None,
     bank_options: BankOptions | None = None,
     threads: int | None = None,
+    scheduler: Any = None,
     **settings: Any,
 ) -> Simulation:
     """Give adaptive tests to simulated examinees, and compare rules on time, precision, exposure.
@@ -54,6 +56,7 @@ def simulate(
             bank does not have them.
         output: The run folder to write.
         save_log: A file for the simulated log of the recommended rule, or else the last.
+        scheduler: A Dask scheduler's address, or a client, whose workers give the tests.
         **settings: The test: `length` (20), `first_item`, `scoring`, `cap` (0.2), `min_length`,
             `stop_se`, `stop_confidence`, `cut`, `time_limit` (seconds), `quotas`, `enemies`,
             `enemy_column`, `enemy_set_column`. The examinees: `examinees` (20,000), `seed` (1),
@@ -68,7 +71,7 @@ def simulate(
     if save_log is not None:
         check_file(save_log)
     items = _with_attributes(_with_prior(bank, bank_options), attributes)
-    with using_threads(threads):
+    with running_on(scheduler, threads):
         result = compare(items, plan, keep_log=save_log is not None)
     if isinstance(design, str | PathLike):
         result.summary["inputs"].append(fingerprint(design))
@@ -88,6 +91,7 @@ def simulate_log(
     attributes: Any = None,
     bank_options: BankOptions | None = None,
     threads: int | None = None,
+    scheduler: Any = None,
     **settings: Any,
 ) -> Responses:
     """The log of an adaptive test, with times if the bank has them.
@@ -101,6 +105,7 @@ def simulate_log(
         actual: A bank that the answers and times follow instead, such as one with planted drift.
             Items that it lacks behave as banked.
         cohort: Who takes the test, if not the bank's population, which stays the prior.
+        scheduler: As for `simulate`. The log comes back to this process.
         **settings: As for `simulate`, such as `length`, `examinees`, `seed` and `ability_mean`.
     """
     plan = make_design(design, settings | {"rules": None if rule is None else [rule]})
@@ -109,9 +114,8 @@ def simulate_log(
     chosen = parse_rule([BASELINE, *plan.rules][-1], plan)
     items = _with_attributes(_with_prior(bank, bank_options), attributes)
     answering = None if actual is None else read_bank(actual, bank_options)
-    with using_threads(threads):
-        simulator = Simulator(items, plan, [chosen], answering, cohort)
-        return simulator.log(simulator.run(chosen, simulator.examinees(), keep_log=True))
+    with running_on(scheduler, threads):
+        return simulated_log(Simulator(items, plan, [chosen], answering, cohort), chosen)
 
 
 def _with_prior(source: Any, options: BankOptions | None) -> Bank:

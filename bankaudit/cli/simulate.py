@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from bankaudit.cli import computing
 from bankaudit.cli.bank_options import bank_options
 from bankaudit.cli.terminal import NEEDS_ATTENTION, say, show_run, show_table
 
@@ -98,7 +99,8 @@ def _setting(name: str, kind: Any, text: str, *alias: str, **more: Any) -> Calla
     "--search-length", int, "Another length to try. Repeatable.", "search_lengths", multiple=True
 )
 @_setting("--save-log", _PATH, "File for the log of the recommended or last rule.")
-@_setting("--threads", click.IntRange(min=1), "Threads to use.  [default: one per core]")
+@computing.threads
+@computing.scheduler
 @bank_options
 def command(bank: Path, output: Path | None, **given: Any) -> None:
     """Compare item selection rules on time, precision and exposure.

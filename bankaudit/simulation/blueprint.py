@@ -10,7 +10,7 @@ from bankaudit.model.arrays import Ints
 from bankaudit.model.bank import Bank
 from bankaudit.model.wording import count, some
 from bankaudit.simulation.design import Design
-from bankaudit.simulation.inputs import Constraints
+from bankaudit.simulation.inputs import Constraints, padded
 from bankaudit.simulation.rules import Rule
 
 
@@ -86,7 +86,7 @@ class Blueprint:
         members = np.concatenate([np.zeros(0, np.int64), *self.enemies])
         group = np.repeat(np.arange(len(self.enemies)), [len(items) for items in self.enemies])
         return Constraints(
-            cell=cell,
+            cell=padded(cell, np.int32),
             cell_quotas=np.ascontiguousarray(cell_quotas),
             cell_starts=_starts(cell, len(cell_quotas)),
             cell_items=np.argsort(cell, kind="stable"),
@@ -101,6 +101,11 @@ class Blueprint:
         )
 
     def _valid_test(self, length: int) -> Ints:
+        # The solver takes longer to load and run than most simulations do.
+        if not self.quotas and length * self._most_closed() <= self.size:
+            return np.zeros(0, np.int64)
+        if len(self.columns) == 1 and not self.enemies:
+            return self._fill_quotas(length)
         test = self._solve(length, self.quotas, self.enemies)
         if test is not None:
             return test
@@ -117,6 +122,19 @@ class Blueprint:
             f"No test of {length} items can satisfy {' together with '.join(causes)}. "
             "Relax a constraint, or change length."
         )
+
+    def _most_closed(self) -> int:
+        """A bound on the items that giving one takes out of a test's reach."""
+        closed = np.ones(self.size, np.int64)
+        for group in self.enemies:
+            closed[group] += len(group) - 1
+        return int(closed.max())
+
+    def _fill_quotas(self, length: int) -> Ints:
+        """On one column: each minimum, then what else the maximums allow."""
+        owed = [quota.items[: quota.least] for quota in self.quotas]
+        allowed = [quota.items[quota.least : quota.most] for quota in self.quotas]
+        return np.concatenate([*owed, *allowed])[:length]
 
     def _solve(self, length: int, quotas: list[Quota], enemies: list[Ints]) -> Ints | None:
         from scipy.optimize import Bounds, LinearConstraint, milp
@@ -178,7 +196,7 @@ def _entries(column: str | None, pool: Bank) -> list[tuple[str, str]]:
     if column is None:
         return []
     lists = _labels(column, pool).str.replace(",", ";").str.split(";")
-    pairs = zip(pool.items, lists, strict=True)
+    pairs = zip(pool.items.tolist(), lists, strict=True)
     return [(item, entry.strip()) for item, entries in pairs for entry in entries if entry.strip()]
 
 
@@ -188,9 +206,11 @@ def _enemy_groups(design: Design, bank: Bank, pool: Bank) -> list[Ints]:
     for item, name in _entries(design.enemy_set_column, pool):
         sets.setdefault(name.casefold(), []).append(item)
     named = [*design.enemies, *_entries(design.enemy_column, pool), *sets.values()]
-    if unknown := sorted({item for group in named for item in group} - set(bank.items)):
+    if not named:
+        return []
+    if unknown := sorted({item for group in named for item in group} - set(bank.items.tolist())):
         hint = " If these name sets of enemies, use enemy_set_column." * bool(design.enemy_column)
         raise InputError(f"The enemies name items that are not in the bank: {some(unknown)}.{hint}")
-    place = {item: row for row, item in enumerate(pool.items)}
+    place = {item: row for row, item in enumerate(pool.items.tolist())}
     groups = {tuple(sorted({place[item] for item in group if item in place})) for group in named}
     return [np.array(group, np.int64) for group in sorted(groups) if len(group) > 1]

@@ -11,9 +11,11 @@ from bankaudit.model.responses import Responses
 from bankaudit.model.run import Run
 from bankaudit.simulation import gates, measures, search, verdict
 from bankaudit.simulation.design import Design
+from bankaudit.simulation.logs import check_log_size, simulated_log
 from bankaudit.simulation.pool import has_times
 from bankaudit.simulation.rules import BASELINE, Rule, parse_rule
 from bankaudit.simulation.simulator import Simulator
+from bankaudit.simulation.trials import Trials
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,32 +51,32 @@ def compare(bank: Bank, design: Design, keep_log: bool = False) -> Simulation:
     if len({rule.name for rule in rules}) < len(rules):
         raise InputError(f"A rule is listed twice: {', '.join(design.rules)}.")
     baseline = parse_rule(BASELINE, design)
+    if keep_log and not design.search:
+        check_log_size(design.examinees, rules[-1].length)
     simulator = Simulator(bank, design, [*rules, baseline])
-    results = _Results(simulator, baseline)
-    for rule in rules:
-        results.add(rule)
+    results = _Results(simulator, baseline, rules)
 
     recommended, extra = None, {}
     if design.search:
         extra["search"], candidates = search.explore(simulator, rules)
         recommended = search.confirm(
-            extra["search"], lambda name: not gates.failures(results.add(candidates[name]), design)
+            extra["search"], lambda name: not gates.failures(results.row(candidates[name]), design)
         )
         if recommended is not None and candidates[recommended] not in rules:
             rules.append(candidates[recommended])
         failures = [] if recommended else [_none_found(extra["search"], design)]
     else:
         judged = [rule for rule in rules if not rule.same_as(baseline)] or rules
-        failures = [why for rule in judged for why in gates.failures(results.add(rule), design)]
+        failures = [why for rule in judged for why in gates.failures(results.row(rule), design)]
 
     log = None
     if keep_log:
         logged = next((rule for rule in rules if rule.name == recommended), rules[-1])
-        log = simulator.log(simulator.run(logged, results.examinees, keep_log=True))
+        log = simulated_log(simulator, logged)
         notes.append(f"The simulated log is that of {logged.name}.")
     for rule in rules:
-        notes += verdict.cap_notes(rule, results.add(rule), design.examinees)
-    base_row = measures.overall(simulator, results.baseline, results.baseline)
+        notes += verdict.cap_notes(rule, results.row(rule), design.examinees)
+    base_row = measures.overall(simulator, results.trials.baseline)
     headline = []
     if recommended is not None:
         headline.append(
@@ -83,7 +85,7 @@ def compare(bank: Bank, design: Design, keep_log: bool = False) -> Simulation:
         )
     elif design.has_gates:
         headline += [f"Gate failed: {why}" for why in failures] or ["Every gate is passed."]
-    headline += [verdict.rule_sentence(results.add(r)) for r in rules if not r.same_as(baseline)]
+    headline += [verdict.rule_sentence(results.row(r)) for r in rules if not r.same_as(baseline)]
     headline.append(verdict.baseline_sentence(base_row, design.examinees))
     summary = {
         "headline": headline,
@@ -101,35 +103,29 @@ def compare(bank: Bank, design: Design, keep_log: bool = False) -> Simulation:
 
 
 class _Results:
-    """Each rule's tables. Its tests are let go, so memory does not grow with the rules."""
+    """The trial of each rule that is reported."""
 
-    def __init__(self, simulator: Simulator, baseline: Rule) -> None:
+    def __init__(self, simulator: Simulator, baseline: Rule, rules: list[Rule]) -> None:
         self.simulator = simulator
-        self.examinees = simulator.examinees()
-        self.baseline = simulator.run(baseline, self.examinees)
-        self._rows: dict[Rule, dict[str, Any]] = {}
-        self._details: dict[Rule, dict[str, pd.DataFrame]] = {}
+        self.trials = Trials(simulator, simulator.examinees(), baseline)
+        self._done = dict(zip(rules, self.trials.of(rules), strict=True))
 
-    def add(self, rule: Rule) -> dict[str, Any]:
-        """The rule's row; it is simulated the first time only."""
-        if rule not in self._rows:
-            simulator, trial = self.simulator, replace(self.baseline, rule=rule)
-            if not rule.same_as(self.baseline.rule):
-                trial = simulator.run(rule, self.examinees)
-            self._rows[rule] = measures.overall(simulator, trial, self.baseline)
-            self._details[rule] = {
-                "by_ability": measures.by_ability(simulator, trial),
-                "exposure": measures.by_item(simulator, trial),
-            }
-            if simulator.timed:
-                self._details[rule]["times"] = measures.time_percentiles(trial)
-        return self._rows[rule]
+    def row(self, rule: Rule) -> dict[str, Any]:
+        """The rule is simulated the first time only."""
+        if rule not in self._done:
+            (self._done[rule],) = self.trials.of([rule])
+        return measures.overall(self.simulator, self._done[rule])
 
     def tables(self, rules: list[Rule]) -> dict[str, pd.DataFrame]:
-        tables = {"rules": pd.DataFrame([self._rows[rule] for rule in rules])}
-        for name in self._details[rules[0]]:
-            tables[name] = pd.concat([self._details[r][name] for r in rules], ignore_index=True)
-        return tables
+        simulator, trials = self.simulator, [self._done[rule] for rule in rules]
+        parts = {
+            "by_ability": [measures.by_ability(simulator, trial) for trial in trials],
+            "exposure": [measures.by_item(simulator, trial) for trial in trials],
+        }
+        if simulator.timed:
+            parts["times"] = [measures.time_percentiles(trial) for trial in trials]
+        tables = {name: pd.concat(each, ignore_index=True) for name, each in parts.items()}
+        return {"rules": pd.DataFrame([self.row(rule) for rule in rules])} | tables
 
 
 def _with_defaults(bank: Bank, design: Design) -> tuple[Design, list[str]]:

@@ -12,10 +12,18 @@ import numpy as np
 from bankaudit.model.arrays import Bools, Floats, Ints
 
 LANES = 64
+CRITERIA = ("information", "divergence", "closeness", "chance")
+INFORMATION, DIVERGENCE, CLOSENESS, CHANCE = range(4)
+CONTROLS = (None, "pr", "fa", "sh", "ie")
+NO_CONTROL, PROGRESSIVE, FADE_AWAY, SYMPSON_HETTER, ELIGIBILITY = range(5)
+NEVER = 1e30
 
 
 def padded(values: Floats | Ints, dtype: type = np.float32) -> np.ndarray:
-    """A fresh C array that starts on a cache line, with zeros added to the last axis."""
+    """A fresh C array with zeros added to the last axis.
+
+    It starts on a cache line: a vector across two lines takes twice as long.
+    """
     shape = (*values.shape[:-1], -(-values.shape[-1] // LANES) * LANES)
     room: np.ndarray = np.zeros(prod(shape) + 16, dtype)
     first = -room.ctypes.data % 64 // room.itemsize
@@ -104,7 +112,47 @@ class Constraints(NamedTuple):
     group_starts: Ints
     group_items: Ints
     valid_test: Ints
-    """The items of one test that meets every constraint."""
+    """The items of one test that meets every constraint. Empty if there are no dead ends."""
+
+
+class Setup(NamedTuple):
+    """All that a test under one rule needs. Either `grid` or `normal` is given."""
+
+    procedure: Procedure
+    selection: Selection
+    grid: Grid | None
+    normal: Normal | None
+    constraints: Constraints | None
+
+
+class Scratch(NamedTuple):
+    """Room for one block's tests, since the kernel makes no arrays."""
+
+    by_item: Floats
+    """Rows of gains, noise, availability, priority, and priority by the quotas alone."""
+    keys: Ints
+    uses: Floats
+    offers: Floats
+    """How often each item has won its lottery."""
+    pass_rate: Floats
+    passed: Ints
+    """Randomesque: the best items, and their keys."""
+    tops: Ints
+    """The largest of each `LANES` keys."""
+    posterior: Floats
+    by_trait: Floats
+    """The estimate, its gradient and last step, then the rows of its covariance."""
+    answered: Floats
+    """For MAP, a column per response: slopes, intercept, guessing, score, and three spare rows."""
+    logits: Floats
+    """Each item's logit, and its variance."""
+    plans: Ints
+    """The plan, and a copy to fall back on."""
+    by_quota: Ints
+    """Items planned, and items given."""
+    holder: Ints
+    quota_shares: Floats
+    by_cell: Floats
 
 
 class Examinees(NamedTuple):

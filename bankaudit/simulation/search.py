@@ -9,8 +9,10 @@ import pandas as pd
 from bankaudit.errors import DesignError
 from bankaudit.model.arrays import Bools, Floats
 from bankaudit.simulation import gates, measures
+from bankaudit.simulation.examinees import SEARCH
 from bankaudit.simulation.rules import BASELINE, Rule, parse_rule
-from bankaudit.simulation.simulator import SEARCH, Simulator
+from bankaudit.simulation.simulator import Simulator
+from bankaudit.simulation.trials import Trials
 
 DEFAULT_PRECISION_LOSS = 0.1
 """For a search with no limit on precision, whose fastest test would otherwise be a poor one."""
@@ -20,13 +22,10 @@ _COLUMNS = ["rule", "mean_seconds", "time_saving", "mse", "precision_loss", "max
 
 def explore(simulator: Simulator, own: list[Rule]) -> tuple[pd.DataFrame, dict[str, Rule]]:
     """Every candidate's figures, fastest first, on examinees that are used for nothing else."""
-    examinees = simulator.examinees(SEARCH)
-    baseline = simulator.run(parse_rule(BASELINE, simulator.design), examinees)
     rules = {rule.name: rule for rule in [*own, *_candidates(simulator)]}
-    rows = [
-        measures.overall(simulator, simulator.run(rule, examinees), baseline)
-        for rule in rules.values()
-    ]
+    baseline = parse_rule(BASELINE, simulator.design)
+    trials = Trials(simulator, simulator.examinees(SEARCH), baseline, percentiles=False)
+    rows = [measures.overall(simulator, trial) for trial in trials.of(list(rules.values()))]
     table = pd.DataFrame(rows)[_COLUMNS]
     table["frontier"] = frontier(table[["mean_seconds", "mse", "max_exposure"]].to_numpy())
     table["within_limits"] = [not gates.failures(row, simulator.design) for row in rows]

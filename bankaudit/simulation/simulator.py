@@ -1,58 +1,33 @@
 """A bank and a design, made ready to give tests under any rule."""
 
-from dataclasses import dataclass, replace
-from itertools import count
+from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
-import pandas as pd
 
-from bankaudit import progress
-from bankaudit.engine.workers import in_order
-from bankaudit.errors import InputError, LimitError
-from bankaudit.model.arrays import Floats, Ints
+from bankaudit.errors import InputError
+from bankaudit.model.arrays import Floats
 from bankaudit.model.bank import Bank
 from bankaudit.model.population import Population, Speed
-from bankaudit.model.responses import Responses
 from bankaudit.simulation import tables, truth
 from bankaudit.simulation.blueprint import Blueprint
 from bankaudit.simulation.design import Design
+from bankaudit.simulation.examinees import MAIN, Batch, Group, People, cohort_of
 from bankaudit.simulation.inputs import (
-    Constraints,
-    Examinees,
+    CONTROLS,
+    CRITERIA,
+    NEVER,
     Grid,
-    Normal,
-    Outcome,
     Procedure,
     Selection,
+    Setup,
     Table,
     padded,
 )
-from bankaudit.simulation.kernel import CONTROLS, CRITERIA, ELIGIBILITY, NEVER, administer
 from bankaudit.simulation.pool import item_times, usable_items
 from bankaudit.simulation.rules import Rule
-
-BLOCK = 10_000
-"""Examinees who share running exposure counts. Blocks are independent, so any thread may take any
-block; a cap that holds in each block holds overall. A multiple of `truth.DRAWS`."""
-LARGEST_LOG = 100_000_000
-# Separate groups of examinees from one seed.
-MAIN, SEARCH, TUNING = range(3)
-_TUNING_USES = 600
-"""Of an item at its cap, in a round of tuning."""
-_MOST_TUNING_ROUNDS = 30
-
-Arguments = tuple[Procedure, Selection, Grid | None, Normal | None, Constraints | None]
-
-
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """One rule's tests."""
-
-    rule: Rule
-    examinees: Examinees
-    outcome: Outcome
-    uses: Ints
+from bankaudit.simulation.sitting import Tests, share_out, sit
+from bankaudit.simulation.tuning import tuned
 
 
 class Simulator:
@@ -78,66 +53,59 @@ class Simulator:
             raise InputError(f"The cohort has {len(cohort.mean)} traits, the bank {bank.n_traits}.")
         if cohort is not None and cohort.speed is None:
             cohort = replace(cohort, speed=self.prior.speed)
-        self.cohort = truth.cohort_of(cohort or self.prior, design)
+        self.cohort = cohort_of(cohort or self.prior, design)
         self.speed = self.cohort.speed or Speed(0.0)
         self.blueprint = Blueprint(design, bank, self.pool)
+        # Rules share their tables, so that many can be at hand, and travel, together.
+        self._gains: dict[str, Table] = {}
+        self._weights: dict[tuple[str | None, float, float | None], Table] = {}
+        self._grids: dict[int, Grid] = {}
+        self._setups: dict[Rule, Setup] = {}
         for rule in rules:
             self.check(rule)
         if actual is not None and design.uncertainty:
             raise InputError("Give an actual bank or uncertainty, not both.")
-        self._uncertain = (
-            truth.UncertainTruth(self.pool, self.notes) if design.uncertainty else None
-        )
-        self._truth = (
-            truth.banked_truth(self.pool)
-            if actual is None
-            else truth.actual_truth(self.pool, actual)
-        )
-        self._gains: dict[str, Table] = {}
-        self._pass_rates: dict[Rule, Floats] = {}
+        values: Floats | truth.UncertainTruth
+        if design.uncertainty:
+            values = truth.UncertainTruth(self.pool, self.notes)
+        elif actual is None:
+            values = truth.banked_truth(self.pool)
+        else:
+            values = truth.actual_truth(self.pool, actual)
+        self.people = People(self.cohort, values, design.seed)
         self._note_assumptions(bank)
 
     def check(self, rule: Rule) -> None:
         self.blueprint.check(rule)
-        tables.time_weights(self.pool, rule, self.speed)
+        self._time_weights(rule)
         if rule.criterion == "closeness" and self.pool.n_traits > 1:
             raise InputError(f"Rule {rule.name} is for one trait. Use mdpi or kli.")
 
-    def examinees(self, stream: int = MAIN, size: int | None = None) -> Examinees:
-        size = size or self.design.examinees
-        people, keys, banks = np.random.default_rng([self.design.seed, stream]).spawn(3)
-        theta, speed = truth.draw_people(self.cohort, size, people)
-        values = self._truth if self._uncertain is None else self._uncertain.draw(banks)
-        return Examinees(theta, speed, keys.integers(2**64, size=size, dtype=np.uint64), values)
+    def examinees(self, stream: int = MAIN) -> Group:
+        return self.people.group(stream, self.design.examinees)
 
-    def run(self, rule: Rule, examinees: Examinees, keep_log: bool = False) -> Trial:
-        size = len(examinees.key)
-        if keep_log and size * rule.length > LARGEST_LOG:
-            raise LimitError(f"A simulated log holds at most {LARGEST_LOG:,} responses.")
-        arguments, outcome = self._arguments(rule), _blank(examinees, rule.length, keep_log)
-        uses, _ = _give(f"Simulating {rule.name}", arguments, examinees, outcome)
-        return Trial(rule, examinees, outcome, uses[: self.pool.n_items].astype(np.int64))
+    def run(self, rule: Rule, group: Group, keep_log: bool = False) -> list[Tests]:
+        """Every examinee's test, batch by batch. For figures alone, `Trials` moves far less."""
 
-    def log(self, trial: Trial) -> Responses:
-        """A trial that kept its log, as responses. The attempts carry the true abilities."""
-        outcome, theta = trial.outcome, trial.examinees.theta
-        positions = np.arange(1, trial.rule.length + 1, dtype=np.int32)
-        given, began = positions <= outcome.length[:, None], np.flatnonzero(outcome.length)
-        numbers = [""] if theta.shape[1] == 1 else range(1, theta.shape[1] + 1)
-        attempts = pd.DataFrame(theta[began], columns=[f"true_theta{k}" for k in numbers])
-        attempts.insert(0, "person", pd.array(began + 1).astype(str))
-        return Responses(
-            items=self.pool.items,
-            attempts=attempts,
-            starts=np.concatenate([[0], np.cumsum(outcome.length[began], dtype=np.int64)]),
-            item=outcome.item[given].astype(np.int32, copy=False),
-            score=outcome.score[given].astype(np.int8, copy=False),
-            position=np.broadcast_to(positions, given.shape)[given],
-            seconds=outcome.item_seconds[given].astype(np.float32) if self.timed else None,
-            source={"inputs": [], "notes": []},
-        )
+        def give(shared: tuple[Setup, People, Floats], batch: Batch) -> Tests:
+            setup, people, values = shared
+            return sit(setup, people.draw(batch, values), keep_log)
 
-    def _arguments(self, rule: Rule) -> Arguments:
+        shared = self.setups([rule])[0], self.people, group.truth
+        calls = [(batch,) for batch in group.batches]
+        given = share_out(f"Simulating {rule.name}", give, shared, calls, lambda tests: tests)
+        return [tests for _, tests in given]
+
+    def setups(self, rules: list[Rule]) -> list[Setup]:
+        """What the kernel needs for each rule. Sympson-Hetter is tuned the first time."""
+        new = {rule: self._untuned(rule) for rule in rules if rule not in self._setups}
+        if lotteries := {rule: setup for rule, setup in new.items() if rule.control == "sh"}:
+            ready = tuned(list(lotteries.values()), self.people, self.design.examinees)
+            new |= zip(lotteries, ready, strict=True)
+        self._setups |= new
+        return [self._setups[rule] for rule in rules]
+
+    def _untuned(self, rule: Rule) -> Setup:
         pool, design = self.pool, self.design
         confidence = design.stop_confidence
         procedure = Procedure(
@@ -158,7 +126,7 @@ class Simulator:
         )
         selection = Selection(
             gains=self._gain_table(rule.criterion),
-            weights=tables.time_weights(pool, rule, self.speed),
+            weights=self._time_weights(rule),
             location=padded(pool.difficulty),
             stratum=padded(tables.strata(pool, rule.strata), np.int32),
             pass_rate=padded(np.ones(pool.n_items)),
@@ -167,18 +135,20 @@ class Simulator:
             speed_mean=float(self.speed.mean),
             speed_variance=float(self.speed.sd**2),
         )
-        grid = normal = None
-        if self.scoring == "eap":
+        constraints = self.blueprint.constraints(rule.length)
+        if self.scoring == "map":
+            return Setup(
+                procedure, selection, None, tables.map_model(pool, self.prior), constraints
+            )
+        if rule.length not in self._grids:
             span = tables.ability_range(self.prior, self.cohort)
-            grid = tables.eap_grid(pool, self.prior, span, rule.length)
-        else:
-            normal = tables.map_model(pool, self.prior)
-        arguments = procedure, selection, grid, normal, self.blueprint.constraints(rule.length)
-        if rule.control == "sh":
-            if rule not in self._pass_rates:
-                self._pass_rates[rule] = self._sympson_hetter(arguments)
-            selection.pass_rate[:] = self._pass_rates[rule]
-        return arguments
+            self._grids[rule.length] = tables.eap_grid(pool, self.prior, span, rule.length)
+        return Setup(procedure, selection, self._grids[rule.length], None, constraints)
+
+    def _time_weights(self, rule: Rule) -> Table:
+        if (key := (rule.per_time, rule.power, rule.centre)) not in self._weights:
+            self._weights[key] = tables.time_weights(self.pool, rule, self.speed)
+        return self._weights[key]
 
     def _gain_table(self, criterion: str) -> Table:
         if criterion not in self._gains:
@@ -190,39 +160,6 @@ class Simulator:
                 table = tables.divergence_by_logit(self.pool)
             self._gains[criterion] = table
         return self._gains[criterion]
-
-    def _sympson_hetter(self, arguments: Arguments) -> Floats:
-        """Iterate K = min(1, cap / selection rate) on examinees of its own.
-
-        From K = 1 a round uncovers only the next layer of popular items, and a tight cap takes
-        dozens. Item eligibility adjusts after every examinee, so the first round uses that.
-        """
-        procedure, pass_rate = arguments[0], arguments[1].pass_rate
-        cap, variance = procedure.cap, procedure.cap * (1 - procedure.cap)
-        usual = min(round(_TUNING_USES / cap), 3 * BLOCK)
-        last = max(self.design.examinees, 2 * usual)
-        # Two standard errors under the cap, so that K's own error does not add to the excess.
-        aim = max(cap - 2 * np.sqrt(variance / last), procedure.length / procedure.items)
-        streams = count(TUNING)
-
-        def settled(size: int, used: Procedure = procedure) -> bool:
-            """Run a round and update K. True if no rate was beyond that round's noise."""
-            examinees = self.examinees(next(streams), size)
-            outcome = _blank(examinees, 0, False)
-            uses, offers = _give("Tuning exposure", (used, *arguments[1:]), examinees, outcome)
-            pass_rate[:] = np.minimum(1, (aim * offers + 1e-3) / (uses + 1e-3))
-            return bool(uses.max() / size < aim + 4.5 * np.sqrt(variance / size))
-
-        settled(usual, procedure._replace(control=ELIGIBILITY, cap=aim))
-        settled(usual)
-        for _ in range(_MOST_TUNING_ROUNDS):
-            if settled(usual):
-                break
-        # Each item's error in K moves its neighbours' rates, so a long run needs a round between.
-        if last > 6 * usual:
-            settled(last // 4)
-        settled(last)
-        return pass_rate
 
     def _note_assumptions(self, bank: Bank) -> None:
         if bank.population is None and bank.n_traits > 1:
@@ -242,35 +179,3 @@ def _who_needs_times(design: Design, rules: list[Rule]) -> str | None:
     wants += [n for n in ("time_limit", "min_saving") if getattr(design, n) is not None]
     wants += ["The search"] if design.search else []
     return wants[0] if wants else None
-
-
-def _give(label: str, arguments: Arguments, examinees: Examinees, outcome: Outcome) -> Floats:
-    """Fill `outcome`, block by block. Returns the sums of what `administer` returns."""
-    theta, speed, key, values = examinees
-
-    def give(rows: slice) -> tuple[Floats, Floats]:
-        block = Examinees(theta[rows], speed[rows], key[rows], values)
-        return administer(*arguments, block, Outcome._make(part[rows] for part in outcome))
-
-    totals = np.zeros((2, len(arguments[1].pass_rate)))
-    blocks = [slice(first, first + BLOCK) for first in range(0, len(key), BLOCK)]
-    with progress.task(label, len(blocks)) as advance:
-        for counts in in_order(give, blocks):
-            totals += counts
-            advance(1)
-    return totals
-
-
-def _blank(examinees: Examinees, length: int, keep_log: bool) -> Outcome:
-    size = len(examinees.key)
-    logged = (size if keep_log else 0, length)
-    return Outcome(
-        estimate=np.empty_like(examinees.theta),
-        se=np.empty_like(examinees.theta),
-        seconds=np.empty(size),
-        length=np.empty(size, np.int32),
-        ran_out=np.empty(size, bool),
-        item=np.zeros(logged, np.int32),
-        score=np.zeros(logged, np.int8),
-        item_seconds=np.zeros(logged, np.float32),
-    )

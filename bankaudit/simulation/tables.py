@@ -38,16 +38,15 @@ def eap_grid(pool: Bank, prior: Population, span: tuple[float, float], length: i
     if prior.histogram is not None:
         shaped = np.interp(nodes, *prior.histogram, left=0, right=0)
         density = shaped / shaped.max() + 1e-6 * density
-    logit = _logits(pool, nodes).T
-    wrong = (1 - pool.guessing[:, None]) * curves.logistic(-logit)
-    right = curves.probability(logit, pool.guessing[:, None])
-    likelihood = np.stack([wrong, right], axis=1).reshape(-1, size).clip(1e-12)
-    likelihood = np.vstack([likelihood, np.ones(size)])
+    likelihood = np.ones((2 * pool.n_items + 1, size), np.float32)
+    by_score = likelihood[:-1].reshape(-1, 2, size)
+    for items in _pieces(pool.n_items, size):
+        logit = pool.slopes[items] * nodes + pool.intercept[items, None]
+        guessing = pool.guessing[items, None]
+        by_score[items, 0] = ((1 - guessing) * curves.logistic(-logit)).clip(1e-12)
+        by_score[items, 1] = curves.probability(logit, guessing).clip(1e-12)
     weights = (density / density.sum()).clip(1e-24)
-    return Grid(
-        mean,
-        *(np.array(part, np.float32, order="C") for part in (nodes - mean, weights, likelihood)),
-    )
+    return Grid(mean, (nodes - mean).astype(np.float32), weights.astype(np.float32), likelihood)
 
 
 def map_model(pool: Bank, prior: Population) -> Normal:
@@ -64,7 +63,8 @@ def gains_by_ability(pool: Bank, criterion: str, span: tuple[float, float]) -> T
         gains = _information(pool, abilities)
     else:
         gains = divergence(pool, _logits(pool, abilities).T).T
-    return Table(padded(gains / gains.max()), float(abilities[0]), float(1 / step))
+    gains /= gains.max()
+    return Table(padded(gains), float(abilities[0]), float(1 / step))
 
 
 def divergence_by_logit(pool: Bank) -> Table:
@@ -81,7 +81,7 @@ def divergence(pool: Bank, logits: Floats) -> Floats:
     """
     result = np.empty(logits.shape)
     step = 1 / 64
-    for item, at in enumerate(logits.clip(-16, 16)):
+    for item, at in enumerate(logits):
         widths = BOX_HALF_WIDTH * np.abs(pool.slopes[item])
         reach = 17 + np.ceil(widths.sum())
         grid, guessing = np.arange(-reach, reach, step), pool.guessing[item]
@@ -94,7 +94,7 @@ def divergence(pool: Bank, logits: Floats) -> Floats:
                 ends = np.interp([grid - width, grid + width], grid, area)
                 average = (ends[1] - ends[0]) / (2 * width)
             total += chance * (own - average)
-        result[item] = np.interp(at, grid, total)
+        result[item] = np.interp(at.clip(-16, 16), grid, total)
     return result
 
 
@@ -136,4 +136,13 @@ def _logits(pool: Bank, abilities: Floats) -> Floats:
 
 
 def _information(pool: Bank, abilities: Floats) -> Floats:
-    return pool.slopes[:, 0] ** 2 * curves.information(_logits(pool, abilities), pool.guessing)
+    result, squares = np.empty((len(abilities), pool.n_items)), pool.slopes[:, 0] ** 2
+    for rows in _pieces(*result.shape):
+        result[rows] = squares * curves.information(_logits(pool, abilities[rows]), pool.guessing)
+    return result
+
+
+def _pieces(rows: int, columns: int) -> list[slice]:
+    """Runs of rows that fit the processor's cache, with their temporaries."""
+    step = max(16_384 // columns, 1)
+    return [slice(first, first + step) for first in range(0, rows, step)]

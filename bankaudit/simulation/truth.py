@@ -1,60 +1,15 @@
-"""What a rule does not know: the examinees' abilities and speeds, and the items' true values."""
-
-from dataclasses import replace
+"""The items' true values, which a rule does not know."""
 
 import numpy as np
 
 from bankaudit.errors import DesignError, InputError
 from bankaudit.model.arrays import Floats
 from bankaudit.model.bank import Bank
-from bankaudit.model.population import Population, Speed
 from bankaudit.model.wording import count, some
-from bankaudit.simulation.design import Design
 from bankaudit.simulation.pool import item_times
 
 DRAWS = 100
 """Banks drawn from the calibration's uncertainty. Examinees take them in rotation."""
-
-
-def cohort_of(population: Population, design: Design) -> Population:
-    """Who takes the test: the population, with whatever the design says otherwise."""
-    traits = len(population.mean)
-    mean = population.mean if design.ability_mean is None else np.full(traits, design.ability_mean)
-    stretch = np.ones(traits) if design.ability_sd is None else design.ability_sd / population.sd
-    histogram = population.histogram
-    if histogram is not None:
-        histogram = mean[0] + (histogram[0] - population.mean[0]) * stretch[0], histogram[1]
-    speed = population.speed or Speed(0.0)
-    if design.speed_sd is not None:
-        speed = replace(speed, sd=design.speed_sd)
-    if design.speed_correlation is not None:
-        if speed.sd == 0:
-            raise InputError(
-                "speed_correlation needs speeds that vary. Give speed_sd, such as 0.3."
-            )
-        speed = replace(speed, correlation=np.full(traits, design.speed_correlation))
-    return Population(mean, population.cov * np.outer(stretch, stretch), speed, histogram)
-
-
-def draw_people(cohort: Population, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Abilities (people by traits) and speeds."""
-    root = np.linalg.cholesky(cohort.cov)
-    standard = rng.standard_normal((size, len(root)))
-    if cohort.histogram is not None:
-        nodes, shares = cohort.histogram
-        theta = rng.choice(nodes, size, p=shares / shares.sum())
-        theta += (nodes[1] - nodes[0]) * rng.uniform(-0.5, 0.5, size)
-        standard = ((theta - cohort.mean[0]) / cohort.sd[0])[:, None]
-    speed = cohort.speed or Speed(0.0)
-    correlation = np.zeros(len(root)) if speed.correlation is None else speed.correlation
-    loading = np.linalg.solve(root, correlation * cohort.sd)
-    if (explained := float(loading @ loading)) > 1 + 1e-9:
-        raise InputError(
-            "Speed cannot correlate that strongly with each of these traits. "
-            "Lower speed_correlation."
-        )
-    own = np.sqrt(max(1 - explained, 0)) * rng.standard_normal(size)
-    return cohort.mean + standard @ root.T, speed.mean + speed.sd * (standard @ loading + own)
 
 
 def banked_truth(pool: Bank) -> Floats:

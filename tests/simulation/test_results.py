@@ -15,6 +15,7 @@ from bankaudit.simulation.measures import overall
 from bankaudit.simulation.rules import parse_rule
 from bankaudit.simulation.search import frontier
 from bankaudit.simulation.simulator import Simulator
+from bankaudit.simulation.trials import Trials
 from tests.simulation.banks import make_bank
 
 BANK = make_bank()
@@ -76,8 +77,8 @@ def test_the_paired_intervals_have_their_coverage(name):
     rules = [parse_rule(rule, design) for rule in (name, "mi")]
     simulator, rows = Simulator(BANK, design, rules), []
     for stream in range(200):
-        people = simulator.examinees(stream)
-        rows.append(overall(simulator, *(simulator.run(rule, people) for rule in rules)))
+        trials = Trials(simulator, simulator.examinees(stream), rules[1], percentiles=False)
+        rows += [overall(simulator, trial) for trial in trials.of(rules[:1])]
     table = pd.DataFrame(rows)
     for column in ("time_saving", "precision_loss"):
         true = table[column].mean()
@@ -98,8 +99,7 @@ def test_uncertainty_removes_the_credit_for_estimation_error():
     design = make_design(None, {})
     rule = parse_rule("mi", design)
     simulator = Simulator(estimated, design, [rule], actual=true)
-    trial = simulator.run(rule, simulator.examinees())
-    real = overall(simulator, trial, trial)["mse"]
+    real = overall(simulator, Trials(simulator, simulator.examinees(), rule).baseline)["mse"]
     naive, honest = (
         simulate(estimated, "mi", uncertainty=u).rules["mse"][0] for u in (False, True)
     )

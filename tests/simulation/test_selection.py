@@ -8,8 +8,7 @@ import pytest
 from scipy.optimize import minimize
 
 from bankaudit import Population, simulate_log
-from bankaudit.model import curves
-from bankaudit.simulation import kernel, tables
+from bankaudit.simulation import tables
 from bankaudit.simulation.design import make_design
 from bankaudit.simulation.rules import parse_rule
 from bankaudit.simulation.simulator import Simulator
@@ -68,16 +67,6 @@ def assert_follows(log, criterion):
             values = np.array(criterion(items[:t], scores[:t]))
             values[items[:t]] = -np.inf
             assert items[t] == values.argmax()
-
-
-def test_the_kernel_has_the_same_response_function():
-    logits = np.linspace(-40, 40, 641)
-    known = np.array([kernel.logistic(logit) for logit in logits])
-    np.testing.assert_allclose(known, curves.logistic(logits), rtol=1e-5)
-    np.testing.assert_allclose(known, curves.logistic(logits), atol=1e-13, rtol=0)
-    for guessing in (0.0, 0.2):
-        ours = [kernel.information(value, guessing) for value in known]
-        np.testing.assert_allclose(ours, curves.information(logits, guessing), atol=1e-13)
 
 
 @pytest.mark.parametrize("rule", ["mi", "mit-s", "mit", "gmit-w0.5-v50", "kli", "kli-t"])
@@ -185,8 +174,10 @@ def test_final_estimates_and_the_standard_error_stop():
     bank, design = make_bank(), make_design(None, {"length": 40, "stop_se": 0.3, "examinees": 25})
     rule = parse_rule("mi", design)
     simulator = Simulator(bank, design, [rule])
-    trial = simulator.run(rule, simulator.examinees(), keep_log=True)
-    for i, (items, scores, _) in enumerate(sittings(simulator.log(trial))):
+    (trial,) = simulator.run(rule, simulator.examinees())
+    for i, (items, scores, _) in enumerate(
+        sittings(simulate_log(bank, length=40, stop_se=0.3, examinees=25))
+    ):
         theta, se = eap(bank, items, scores)
         assert trial.outcome.estimate[i] == pytest.approx(theta, abs=1e-5)
         assert trial.outcome.se[i] == pytest.approx(se, abs=1e-4)

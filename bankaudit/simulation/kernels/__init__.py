@@ -1,0 +1,1 @@
+"""The compiled loops that give adaptive tests. `administer` is the way in."""

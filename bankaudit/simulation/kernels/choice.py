@@ -1,0 +1,146 @@
+"""Exposure control, and the choice of the next item.
+
+Every item gets a key, gain x priority x availability, and the largest key wins. A key of 0 forbids
+the item. Exposure control only makes a key minute, so that a test can always be finished.
+"""
+
+import numpy as np
+from numpy import float32 as f32
+from numpy import int32 as i32
+
+from bankaudit.engine.compiled import inner
+from bankaudit.model.arrays import Floats, Ints
+from bankaudit.simulation.inputs import (
+    ELIGIBILITY,
+    FADE_AWAY,
+    NO_CONTROL,
+    PROGRESSIVE,
+    Procedure,
+)
+from bankaudit.simulation.kernels.draws import LOTTERY, fill_uniform
+
+_LEAST_GAIN = f32(1e-8)
+_WITHHELD = f32(1e-22)
+_OTHER_STRATUM = f32(1e-7)
+
+
+@inner
+def open_items(
+    available: Floats,
+    procedure: Procedure,
+    pass_rate: Floats,
+    uses: Floats,
+    offers: Floats,
+    tested: int,
+    key: np.uint64,
+) -> None:
+    """Each item's availability to the next examinee, after `tested` others."""
+    control, one = procedure.control, f32(1)
+    allowed = f32(procedure.cap * (tested + 1))
+    if control == NO_CONTROL:
+        for j in range(len(available)):
+            available[j] = one
+    elif control == PROGRESSIVE:
+        for j in range(len(available)):
+            available[j] = one if uses[j] < allowed else _WITHHELD
+    elif control == FADE_AWAY:
+        for j in range(len(available)):
+            left = one - uses[j] / allowed
+            available[j] = left if left > f32(1e-6) else _WITHHELD
+    else:
+        if control == ELIGIBILITY and tested > 0:
+            allowed = f32(procedure.cap * tested)
+            for j in range(len(available)):
+                chance = pass_rate[j] * allowed / uses[j] if uses[j] > 0 else one
+                pass_rate[j] = min(max(chance, f32(1e-6)), one)
+        # An item faces its lottery at most once a test, so all can be drawn beforehand.
+        fill_uniform(available, key, LOTTERY, np.int64(0))
+        for j in range(len(available)):
+            offered = available[j] < pass_rate[j]
+            available[j] = one if offered else _WITHHELD
+            offers[j] += one if offered else f32(0)
+    for j in range(procedure.items, len(available)):
+        available[j] = 0
+
+
+@inner
+def stratum_priorities(priority: Floats, by_quota: Floats, stratum: Ints, due: int) -> None:
+    for j in range(len(priority)):
+        in_turn = (due < 0) | (stratum[j] == due)
+        priority[j] = by_quota[j] * (f32(1) if in_turn else _OTHER_STRATUM)
+
+
+@inner
+def blend_with_chance(
+    gains: Floats, noise: Floats, priority: Floats, available: Floats, progress: np.float32
+) -> None:
+    """The progressive method: chance, on the scale of the best open item, gives way to gain."""
+    top = i32(0)
+    for j in range(len(gains)):
+        in_reach = priority[j] * available[j] > 2 * _OTHER_STRATUM
+        top = max(top, f32(gains[j] if in_reach else f32(0)).view(np.int32))
+    scale = (f32(1) - progress) * i32(top).view(np.float32)
+    for j in range(len(gains)):
+        gains[j] = progress * gains[j] + scale * noise[j]
+
+
+@inner
+def fill_keys(keys: Ints, gains: Floats, priority: Floats, available: Floats) -> None:
+    """The bits of positive floats sort as integers do, and an integer maximum vectorises."""
+    for j in range(len(keys)):
+        keys[j] = f32(max(gains[j], _LEAST_GAIN) * priority[j] * available[j]).view(np.int32)
+
+
+@inner
+def _top(keys: Ints) -> np.int32:
+    top = i32(0)
+    for j in range(len(keys)):
+        top = max(top, keys[j])
+    return top
+
+
+@inner
+def _first(keys: Ints, wanted: np.int32) -> int:
+    first = i32(len(keys))
+    for j in range(len(keys)):
+        first = min(first, i32(j) if keys[j] == wanted else i32(0x7FFFFFFF))
+    return int(first)
+
+
+@inner
+def best(keys: Ints) -> int:
+    """The first of the largest keys, or -1 if all are 0."""
+    top = _top(keys)
+    return _first(keys, top) if top > 0 else -1
+
+
+@inner
+def one_of_best(
+    keys: Ints, available: Floats, priority: Floats, chance: float, passed: Ints, tops: Ints
+) -> int:
+    """Randomesque choice. Withheld items do not make up the number.
+
+    With the top of each stretch of keys known, the next best is found without a pass over all.
+    """
+    among, width = passed.shape[1], len(keys) // len(tops)
+    rank = int(chance * among)
+    for stretch in range(len(tops)):
+        tops[stretch] = _top(keys[stretch * width : (stretch + 1) * width])
+    found = 0
+    while found <= rank:
+        stretch = best(tops)
+        if stretch < 0:
+            break
+        own = keys[stretch * width : (stretch + 1) * width]
+        j = stretch * width + _first(own, tops[stretch])
+        if found > 0 and available[j] * priority[j] <= _OTHER_STRATUM:
+            break
+        passed[0, found], passed[1, found] = j, keys[j]
+        keys[j] = 0
+        tops[stretch] = _top(own)
+        found += 1
+    for k in range(found):
+        keys[passed[0, k]] = passed[1, k]
+    if found == 0:
+        return -1
+    return int(passed[0, rank if rank < found else int((chance * among - rank) * found)])

@@ -1,0 +1,89 @@
+"""Rules tried on one group of examinees, each beside the baseline. Only sums come back."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from bankaudit.model.arrays import Floats
+from bankaudit.model.wording import some
+from bankaudit.simulation.examinees import Batch, Group, People
+from bankaudit.simulation.inputs import Setup
+from bankaudit.simulation.percentiles import quantiles
+from bankaudit.simulation.rules import Rule
+from bankaudit.simulation.simulator import Simulator
+from bankaudit.simulation.sitting import share_out, sit
+from bankaudit.simulation.sums import Sums, Tally, tally
+
+PERCENTS = np.arange(1, 100) / 100
+_TESTS_AT_ONCE = 2_000_000  # rules run side by side up to this, so memory does not grow with them
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One rule's tests, summed."""
+
+    rule: Rule
+    size: int
+    sums: Sums
+    percentiles: Floats
+    """Of the test times, at `PERCENTS`. NaN if there are none, or they were not asked for."""
+
+
+class Trials:
+    def __init__(
+        self, simulator: Simulator, group: Group, baseline: Rule, percentiles: bool = True
+    ) -> None:
+        self._simulator, self._group = simulator, group
+        self._percentiles = percentiles and simulator.timed
+        self._base_tallies: list[Any] = [None] * len(group.batches)
+        ((self.baseline, self._base_tallies),) = self._together([baseline])
+
+    def of(self, rules: list[Rule]) -> Iterator[Trial]:
+        step = max(_TESTS_AT_ONCE // self._group.size, 1)
+        for first in range(0, len(rules), step):
+            taken = rules[first : first + step]
+            others = [rule for rule in taken if not rule.same_as(self.baseline.rule)]
+            trials = {trial.rule: trial for trial, _ in self._together(others)}
+            yield from (trials.get(rule) or replace(self.baseline, rule=rule) for rule in taken)
+
+    def _together(self, rules: list[Rule]) -> list[tuple[Trial, list[Any]]]:
+        """Each rule's trial, and handles on its tallies."""
+        if not rules:
+            return []
+        simulator, group = self._simulator, self._group
+        shared = simulator.setups(rules), simulator.people, group.truth, simulator.design.cut
+        pairs = list(zip(group.batches, self._base_tallies, strict=True))
+        calls = [(number, *pair) for number in range(len(rules)) for pair in pairs]
+        label = f"Simulating {some([rule.name for rule in rules], 3)}"
+        totals: list[Sums] = [{} for _ in rules]
+        handles: list[list[Any]] = [[] for _ in rules]
+        for k, (handle, sums) in enumerate(share_out(label, _tally, shared, calls, _SUMS)):
+            number = k // len(pairs)
+            totals[number] = {name: totals[number].get(name, 0) + sums[name] for name in sums}
+            handles[number].append(handle)
+        return [
+            (Trial(rule, group.size, sums, self._time_percentiles(tallies)), tallies)
+            for rule, sums, tallies in zip(rules, totals, handles, strict=True)
+        ]
+
+    def _time_percentiles(self, tallies: list[Any]) -> Floats:
+        if not self._percentiles:
+            return np.full(len(PERCENTS), np.nan)
+        return quantiles(tallies, attrgetter("seconds"), self._group.size, PERCENTS)
+
+
+_SUMS = attrgetter("sums")
+
+
+def _tally(
+    shared: tuple[list[Setup], People, Floats, float | None],
+    number: int,
+    batch: Batch,
+    baseline: Tally | None,
+) -> Tally:
+    setups, people, truth, cut = shared
+    tests = sit(setups[number], people.draw(batch, truth))
+    return tally(tests, baseline, people.cohort, cut, len(truth))

@@ -1,0 +1,84 @@
+"""Sympson-Hetter's chances of being given: K = min(1, cap / selection rate), by iteration."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bankaudit.model.arrays import Floats
+from bankaudit.simulation.examinees import BLOCK, TUNING, Batch, People
+from bankaudit.simulation.inputs import ELIGIBILITY, Setup, padded
+from bankaudit.simulation.sitting import share_out, sit
+
+_LABEL = "Tuning exposure"
+_USES = 600
+"""Of an item at its cap, in a usual round."""
+_MOST_ROUNDS = 30
+
+
+def tuned(setups: list[Setup], people: People, examinees: int) -> Iterator[Setup]:
+    """The setups with their pass rates, found on examinees of their own.
+
+    The early rounds are short and wait for each other, so a rule's are one task. The last are as
+    long as the run, and are shared out.
+    """
+
+    def start(shared: tuple[list[Setup], People], number: int) -> tuple[Floats, int]:
+        tuner = _Tuner(shared[0][number], shared[1], examinees)
+        tuner.start()
+        return tuner.pass_rate, tuner.stream
+
+    calls = [(number,) for number in range(len(setups))]
+    started = list(share_out(_LABEL, start, (setups, people), calls, lambda state: state))
+    for setup, (_, state) in zip(setups, started, strict=True):
+        tuner = _Tuner(setup, people, examinees)
+        tuner.pass_rate, tuner.stream = state
+        tuner.finish()
+        yield tuner.setup()
+
+
+class _Tuner:
+    def __init__(self, setup: Setup, people: People, examinees: int) -> None:
+        self._setup, self._people, procedure = setup, people, setup.procedure
+        self.pass_rate: Floats = np.ones(procedure.items)
+        self.stream = TUNING
+        self._variance = procedure.cap * (1 - procedure.cap)
+        self._usual = min(round(_USES / procedure.cap), 3 * BLOCK)
+        self._last = max(examinees, 2 * self._usual)
+        # Two standard errors under the cap, so that K's own error does not add to the excess.
+        under = procedure.cap - 2 * np.sqrt(self._variance / self._last)
+        self._aim = max(under, procedure.length / procedure.items)
+
+    def setup(self) -> Setup:
+        selection = self._setup.selection._replace(pass_rate=padded(self.pass_rate))
+        return self._setup._replace(selection=selection)
+
+    def start(self) -> None:
+        """From K = 1 a round uncovers only the next layer of popular items, and a tight cap takes
+        dozens. Item eligibility adjusts after every examinee, so the first round uses that."""
+        by_eligibility = self._setup.procedure._replace(control=ELIGIBILITY, cap=self._aim)
+        self._round(self._setup._replace(procedure=by_eligibility), self._usual)
+        self._round(self.setup(), self._usual)
+        for _ in range(_MOST_ROUNDS):
+            if self._round(self.setup(), self._usual):
+                break
+
+    def finish(self) -> None:
+        # Each item's error in K moves its neighbours' rates, so a long run needs a round between.
+        if self._last > 6 * self._usual:
+            self._round(self.setup(), self._last // 4)
+        self._round(self.setup(), self._last)
+
+    def _round(self, setup: Setup, size: int) -> bool:
+        """Give tests and update K. True if no rate was beyond the round's noise."""
+        group = self._people.group(self.stream, size)
+        self.stream += 1
+        shared, calls = (setup, self._people, group.truth), [(each,) for each in group.batches]
+        counts = (found for _, found in share_out(_LABEL, _counts, shared, calls, np.asarray))
+        uses, offers = sum(counts, np.zeros((2, len(self.pass_rate))))
+        self.pass_rate = np.minimum(1, (self._aim * offers + 1e-3) / (uses + 1e-3))
+        return bool(uses.max() / size < self._aim + 4.5 * np.sqrt(self._variance / size))
+
+
+def _counts(shared: tuple[Setup, People, Floats], batch: Batch) -> Floats:
+    setup, people, truth = shared
+    return sit(setup, people.draw(batch, truth)).counts
