@@ -47,6 +47,10 @@ def fitted_bank(plan: Plan, people: People, estimate: Estimate, errors: Uncertai
         covariance=covariance,
         population=overall_population(estimate.cohort, people),
         traits=plan.traits,
+        shrunk=any(
+            prior.describe(layout.working(estimate.point.vector)).get("kind") == "learned"
+            for prior in estimate.objective.priors
+        ),
     )
     # Guessing is taken as known here: alone, the data of an ordinary 3PL item say little about it.
     pairs = layout.own_pairs.copy()

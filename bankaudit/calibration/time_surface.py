@@ -7,47 +7,12 @@ import numpy as np
 
 from bankaudit.calibration.climber import Point
 from bankaudit.engine.journal import remembered
-from bankaudit.engine.parts import Parts, Sums
-from bankaudit.engine.speed import TimedPart, Times
+from bankaudit.engine.parts import Parts
+from bankaudit.engine.speed import SpeedPart, Times
 from bankaudit.model.arrays import Bools, Floats
 
 LOG_ALPHA_BOUND = np.log(30.0)
 _LEAST_LOG_SD = np.log(0.002)
-
-
-def _speed_prior(
-    predictors: Floats, ability_cov: Floats, effects: Floats, sd: float
-) -> tuple[Floats, Floats, Floats]:
-    of_ability = effects[: ability_cov.shape[1]]
-    leaning = np.einsum("ikm,m->ik", ability_cov, of_ability)
-    mean = np.einsum("ik,k->i", predictors, effects)
-    return mean, sd**2 + np.einsum("ik,k->i", leaning, of_ability), leaning
-
-
-@dataclass(frozen=True, eq=False)
-class _Part:
-    times: TimedPart
-    predictors: Floats
-    ability_cov: Floats
-
-    def posterior(self, values: Floats, effects: Floats, sd: float) -> tuple[Floats, ...]:
-        """What `TimedPart.speeds` returns, and then the prior."""
-        prior = _speed_prior(self.predictors, self.ability_cov, effects, sd)
-        items = np.column_stack([values[:, 0], np.exp(2 * values[:, 1])])
-        return *self.times.speeds(items, *prior[:2]), *prior
-
-    def sums(self, values: Floats, effects: Floats, sd: float) -> Sums:
-        """The items' sums; the speeds' share of the log-likelihood; its gradient for the effects
-        and the variance; and the information on each."""
-        speed, doubt, by_item, mean, variance, leaning = self.posterior(values, effects, sd)
-        weight, gap, known = self.times.weight, speed - mean, doubt / variance
-        pull, seen = gap / variance, (1 - known) / variance
-        of_variance = weight * (pull * pull - seen) / 2
-        of_effects = weight * pull @ self.predictors
-        of_effects[: leaning.shape[1]] += 2 * of_variance @ leaning
-        loglik = weight @ (np.log(known) - gap * pull) / 2
-        information = weight * seen @ self.predictors**2, weight @ seen**2
-        return by_item, loglik, of_effects, of_variance.sum(), *information
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,24 +44,31 @@ class TimeSurface:
 
     def speed_prior(self, vector: Floats) -> tuple[Floats, Floats, Floats]:
         """Each attempt's mean and variance, and V g."""
-        return _speed_prior(self.predictors, self.ability_cov, *self.unpack(vector)[1:])
+        _, effects, sd = self.unpack(vector)
+        of_ability = effects[: self.ability_cov.shape[1]]
+        leaning = np.einsum("ikm,m->ik", self.ability_cov, of_ability)
+        mean = np.einsum("ik,k->i", self.predictors, effects)
+        return mean, sd**2 + np.einsum("ik,k->i", leaning, of_ability), leaning
 
     @cached_property
-    def _parts(self) -> Parts[_Part]:
-        return self.times.parts.kept(_Part, self.predictors, self.ability_cov)
+    def _parts(self) -> Parts[SpeedPart]:
+        return self.times.parts.kept(SpeedPart, self.predictors, self.ability_cov)
+
+    def _for_pass(self, vector: Floats) -> tuple[Floats, Floats, float]:
+        values, effects, sd = self.unpack(vector)
+        return np.column_stack([values[:, 0], np.exp(2 * values[:, 1])]), effects, sd
 
     def speeds(self, vector: Floats) -> tuple[Floats, Floats]:
         """The posterior mean and variance of each attempt's speed."""
-        given = self.unpack(vector)
-        speed, doubt = self._parts.joined(lambda part: part.posterior(*given)[:2])
+        given = self._for_pass(vector)
+        speed, doubt = self._parts.joined(lambda part: (part.posteriors(*given),))[0].T.copy()
         return speed, doubt
 
     def evaluate(self, vector: Floats) -> tuple[Point, Floats]:
         """The point, and the diagonal of its information."""
-        values, _, sd = given = self.unpack(vector)
-        log_alpha = values[:, 1]
-        precision = np.exp(2 * log_alpha)
-        sums, loglik, of_effects, of_variance, on_effects, on_variance = remembered(
+        (values, _, sd), given = self.unpack(vector), self._for_pass(vector)
+        log_alpha, precision = values[:, 1], given[0][:, 1]
+        sums, (of_speed, on_speed), loglik = remembered(
             "times",
             [vector],
             self.times.n_responses,
@@ -115,12 +87,14 @@ class TimeSurface:
             self.free
         ].sum() / 2 + below**2 / 2
         of_items = (by_item - np.column_stack([0 * drag, drag + wall]))[self.free]
-        gradient = np.concatenate([of_items.ravel(), of_effects, [2 * sd**2 * of_variance + below]])
+        gradient = np.concatenate(
+            [of_items.ravel(), of_speed[:-1], [2 * sd**2 * of_speed[-1] + below]]
+        )
         of_log_alpha = 2 * precision * (square + spread) - precision**2 * spread_of_square
         of_log_alpha = np.abs(of_log_alpha) + self.prior_precision + 2 * n * (beyond > 0)
         own = np.column_stack([n * precision - precision**2 * spread, of_log_alpha])[self.free]
-        of_sd = 2 * sd**4 * on_variance + (below > 0)
-        information = np.concatenate([own.ravel(), on_effects, [of_sd]])
+        of_sd = 4 * sd**4 * on_speed[-1] + (below > 0)
+        information = np.concatenate([own.ravel(), on_speed[:-1], [of_sd]])
         point = Point(vector, float(loglik - penalty), gradient, float(loglik), by_item)
         return point, information + 1e-9
 

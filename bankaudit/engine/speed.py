@@ -23,19 +23,37 @@ class TimedPart:
         assert part.seconds is not None
         return TimedPart(part.starts, part.item, np.log(part.seconds), weight)
 
-    def speeds(
-        self, items: Floats, mean: Floats, variance: Floats
-    ) -> tuple[Floats, Floats, Floats]:
-        """Each attempt's posterior mean and variance, and the weighted sums per item.
 
-        Speed has the prior N(mean, variance), and a row of `items` is (beta, alpha^2). With e the
-        posterior mean of a residual and v its variance, the sums are of 1, e, e^2, v and
-        2 v^2 + 4 e^2 v.
+@dataclass(frozen=True, eq=False)
+class SpeedPart:
+    """Speed is N(predictors @ effects, sd^2 + g' V g): g is the first effects, V `ability_cov`."""
+
+    times: TimedPart
+    predictors: Floats
+    ability_cov: Floats
+
+    def sums(self, items: Floats, effects: Floats, sd: float) -> tuple[Floats, Floats, float]:
+        """The items' weighted sums; the gradient and information for each effect and then the
+        variance; and the speeds' share of the log-likelihood.
+
+        A row of `items` is (beta, alpha^2). With e the posterior mean of a residual and v its
+        variance, an item's sums are of 1, e, e^2, v and 2 v^2 + 4 e^2 v.
         """
-        speed, doubt, sums = np.empty(len(mean)), np.empty(len(mean)), np.zeros((len(items), 5))
-        log = self.starts, self.item, self.log_time
-        _speeds(*log, items, mean, variance, self.weight, speed, doubt, sums)
-        return speed, doubt, sums
+        return self._pass(items, effects, sd, np.empty((0, 2)))
+
+    def posteriors(self, items: Floats, effects: Floats, sd: float) -> Floats:
+        """The mean and variance of each attempt's speed."""
+        moments = np.empty((len(self.predictors), 2))
+        self._pass(items, effects, sd, moments)
+        return moments
+
+    def _pass(
+        self, items: Floats, effects: Floats, sd: float, moments: Floats
+    ) -> tuple[Floats, Floats, float]:
+        by_item, by_effect = np.zeros((len(items), 5)), np.zeros((2, len(effects) + 1))
+        log = self.times.starts, self.times.item, self.times.log_time, self.times.weight
+        prior = self.predictors, self.ability_cov, effects, sd
+        return by_item, by_effect, _speeds(*log, *prior, items, by_item, by_effect, moments)
 
 
 class Times:
@@ -75,24 +93,44 @@ def _speeds(
     starts: Ints,
     item: Ints,
     log_time: Floats,
-    items: Floats,
-    mean: Floats,
-    variance: Floats,
     weight: Floats,
-    speed: Floats,
-    doubt: Floats,
+    predictors: Floats,
+    ability_cov: Floats,
+    effects: Floats,
+    sd: float,
+    items: Floats,
     sums: Floats,
-) -> None:
+    by_effect: Floats,
+    moments: Floats,
+) -> float:
+    loglik, traits = 0.0, ability_cov.shape[1]
     for i in range(len(starts) - 1):
-        precision = 1 / variance[i]
-        pull = precision * mean[i]
+        mean, variance = 0.0, sd * sd
+        for k in range(len(effects)):
+            mean += predictors[i, k] * effects[k]
+        for k in range(traits):
+            for m in range(traits):
+                variance += effects[k] * ability_cov[i, k, m] * effects[m]
+        precision, evidence = 1 / variance, mean / variance
         for r in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
             if not np.isnan(log_time[r]):
                 j = np.uintp(item[r])
                 precision += items[j, 1]
-                pull += items[j, 1] * (items[j, 0] - log_time[r])
-        tau, v, w = pull / precision, 1 / precision, weight[i]
-        speed[i], doubt[i] = tau, v
+                evidence += items[j, 1] * (items[j, 0] - log_time[r])
+        tau, v, w = evidence / precision, 1 / precision, weight[i]
+        if len(moments):
+            moments[i, 0], moments[i, 1] = tau, v
+        pull, seen = (tau - mean) / variance, (1 - v / variance) / variance
+        of_variance = w * (pull * pull - seen) / 2
+        loglik += w * (np.log(v / variance) - (tau - mean) * pull) / 2
+        for k in range(len(effects)):
+            by_effect[0, k] += w * pull * predictors[i, k]
+            by_effect[1, k] += w * seen * predictors[i, k] ** 2
+        for k in range(traits):
+            for m in range(traits):
+                by_effect[0, k] += 2 * of_variance * ability_cov[i, k, m] * effects[m]
+        by_effect[0, -1] += of_variance
+        by_effect[1, -1] += w * seen * seen / 2
         for r in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
             if not np.isnan(log_time[r]):
                 j = np.uintp(item[r])
@@ -102,6 +140,7 @@ def _speeds(
                 sums[j, 2] += w * error * error
                 sums[j, 3] += w * v
                 sums[j, 4] += w * v * (2 * v + 4 * error * error)
+    return loglik
 
 
 @kernel
