@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -14,12 +13,10 @@ from bankaudit.errors import InputError
 from bankaudit.files.banks.options import BankOptions
 from bankaudit.files.banks.read import read_bank
 from bankaudit.files.outputs import check_file, write_table
-from bankaudit.files.runs import read_summary
 from bankaudit.files.tables import fingerprint, plain_name, read_table
 from bankaudit.model.bank import Bank
 from bankaudit.model.population import Population
 from bankaudit.model.responses import Responses
-from bankaudit.model.run import Run
 from bankaudit.model.wording import some
 from bankaudit.simulation.comparison import Simulation, compare
 from bankaudit.simulation.design import DesignSource, make_design
@@ -70,7 +67,7 @@ def simulate(
     saving.check(output, "simulate")
     if save_log is not None:
         check_file(save_log)
-    items = _with_attributes(_with_prior(bank, bank_options), attributes)
+    items = _with_attributes(read_bank(bank, bank_options), attributes)
     with running_on(scheduler, threads):
         result = compare(items, plan, keep_log=save_log is not None)
     if isinstance(design, str | PathLike):
@@ -112,20 +109,10 @@ def simulate_log(
     if cohort is not None and not isinstance(cohort, Population):
         raise InputError("cohort must be a Population. Or give ability_mean and ability_sd.")
     chosen = parse_rule([BASELINE, *plan.rules][-1], plan)
-    items = _with_attributes(_with_prior(bank, bank_options), attributes)
+    items = _with_attributes(read_bank(bank, bank_options), attributes)
     answering = None if actual is None else read_bank(actual, bank_options)
     with running_on(scheduler, threads):
         return simulated_log(Simulator(items, plan, [chosen], answering, cohort), chosen)
-
-
-def _with_prior(source: Any, options: BankOptions | None) -> Bank:
-    """The bank, marked with its calibration's prior, lest `uncertainty` shrink it twice."""
-    bank, summary = read_bank(source, options), {}
-    if isinstance(source, Run):
-        summary = source.summary
-    elif isinstance(source, str | PathLike) and Path(source).expanduser().is_dir():
-        summary = read_summary(source)
-    return replace(bank, source=bank.source | {"prior": summary.get("prior", {}).get("kind")})
 
 
 def _with_attributes(bank: Bank, source: Any) -> Bank:

@@ -81,7 +81,8 @@ def merged(base: Bank, linked: Bank) -> Bank:
     richest = max(base.model, added.model, key=("rasch", "1pl", "2pl", "3pl").index)
     model = "2pl" if richest == "1pl" else richest
     both = replace(base, items=items, times=table("times"), extras=table("extras"), **arrays)
-    return replace(both, model=model) if added.n_items else base
+    larger = added if added.n_items > base.calibrated.sum() else base
+    return replace(both, model=model, shrunk=larger.shrunk) if added.n_items else base
 
 
 def largest_gaps(first: Bank, second: Bank) -> Floats:

@@ -36,6 +36,8 @@ class Bank:
     """Names of the traits, if they have any."""
     source: dict[str, Any] = field(default_factory=dict)
     """For the run's summary: input fingerprints and `notes` for the user."""
+    shrunk: bool | None = None
+    """Whether a prior learned from the bank has shrunk the estimates. None if it is not known."""
 
     @property
     def n_items(self) -> int:

@@ -60,7 +60,7 @@ class UncertainTruth:
         width = self.centre.shape[1]
         cov = np.zeros((pool.n_items, width, width))
         cov[known, :-2, :-2] = errors[known]
-        if pool.source.get("prior") != "learned":
+        if not _is_shrunk(pool, notes):
             self.centre[:, :-2], cov[:, :-2, :-2] = _shrunk(pool.parameters, cov[:, :-2, :-2])
         if pool.times is not None and np.isfinite(self.centre[:, -2]).all():
             se = pool.times.reindex(columns=["se_beta", "se_alpha"]).astype(float).fillna(0)
@@ -78,6 +78,23 @@ class UncertainTruth:
         truth[..., -3] = truth[..., -3].clip(0, 0.99)
         truth[..., -1] = np.abs(truth[..., -1])
         return np.array(truth, order="C")
+
+
+def _is_shrunk(pool: Bank, notes: list[str]) -> bool:
+    """The numbers cannot tell. A table that does not say is judged by where it seems to be from."""
+    if pool.shrunk is not None:
+        return pool.shrunk
+    extras = pool.extras
+    ours = extras is not None and {"status", "n"} <= set(extras) and "ok" in set(extras["status"])
+    notes.append(
+        "The bank has the columns of a calibration's items.csv, so its estimates are taken as "
+        "already shrunk by the default, learned prior. If another prior was used, give the "
+        "calibration's folder, or add a column shrunk that says false."
+        if ours
+        else "The bank's estimates were first shrunk towards their own distribution. If a prior "
+        "learned from the bank has done that already, add a column shrunk that says true."
+    )
+    return ours
 
 
 def _shrunk(estimates: Floats, errors: Floats) -> tuple[Floats, Floats]:

@@ -191,9 +191,9 @@ def test_limits():
         slopes = {f"a{k + 1}": 1.0 for k in range(traits)}
         return pd.DataFrame({"item": np.arange(items), "d": 0.5, **slopes})
 
-    assert bankaudit.read_bank(table(50_000, 1)).n_items == 50_000
+    assert bankaudit.read_bank(table(100_000, 1)).n_items == 100_000
     assert bankaudit.read_bank(table(3, 8)).n_traits == 8
-    with pytest.raises(LimitError, match="50,000 items"):
-        bankaudit.read_bank(table(50_001, 1))
+    with pytest.raises(LimitError, match="100,000 items"):
+        bankaudit.read_bank(table(100_001, 1))
     with pytest.raises(LimitError, match="the limit is 8"):
         bankaudit.read_bank(table(3, 9))

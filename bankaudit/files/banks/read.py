@@ -105,6 +105,8 @@ def _from_run(run: Run, label: str, options: BankOptions) -> Bank:
         bank.source["notes"].append(f"The calibration in {label} did not converge.")
     traits = run.summary.get("traits")
     names = tuple(traits) if isinstance(traits, list) and len(traits) == bank.n_traits else ()
+    if isinstance(prior := run.summary.get("prior"), dict):
+        bank = replace(bank, shrunk=prior.get("kind") == "learned")
     return replace(bank, model=model if model in MODELS else bank.model, traits=names)
 
 

@@ -11,7 +11,7 @@ from bankaudit.files.banks.ids import item_ids, without_repeats
 from bankaudit.files.banks.options import BankOptions, OpenScaleError
 from bankaudit.files.banks.populations import population_in
 from bankaudit.files.banks.sheet import Sheet
-from bankaudit.files.banks.uncertainty import error_covariance
+from bankaudit.files.banks.uncertainty import error_covariance, shrunk_in
 from bankaudit.files.cells import plain_name
 from bankaudit.model.arrays import Bools, Floats
 from bankaudit.model.bank import TIME_COLUMNS, Bank
@@ -41,7 +41,7 @@ def bank_from_table(sheet: Sheet, options: BankOptions) -> Bank:
         guessing = _guessing(sheet, columns, np.isfinite(intercept))
         covariance = error_covariance(sheet, columns, slopes, intercept, scale)
         bank = Bank(items, slopes, intercept, guessing, covariance=covariance)
-        bank = replace(bank, model=model_of(bank))
+        bank = replace(bank, model=model_of(bank), shrunk=shrunk_in(sheet, columns))
         if not bank.calibrated.any():
             raise InputError(f"{sheet.label}: no item has its parameters filled in.")
         if "status" not in sheet.names and len(blank := items[~bank.calibrated]):

@@ -1,14 +1,17 @@
-"""Each item's error covariance, from whichever standard errors its table gives."""
+"""What a table says of its estimates: their errors, and whether a prior has shrunk them."""
 
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 
 from bankaudit.files.banks.columns import Columns
 from bankaudit.files.banks.sheet import Sheet
 from bankaudit.model.arrays import Floats
+from bankaudit.model.bank import Bank
 
 _MOST_CORRELATED = 0.999
+_ANSWERS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 def error_covariance(
@@ -42,6 +45,22 @@ def error_covariance(
     if "se_b" in roles and slopes.shape[1] == 1 and not stated:
         _match_location_error(covariance, slopes[:, 0], intercept, errors("b"), roles)
     return covariance if np.isfinite(covariance[:, -2, -2]).any() else None
+
+
+def shrunk_in(sheet: Sheet, columns: Columns) -> bool | None:
+    """What `with_shrunk` wrote. Rows that were added by hand may be blank."""
+    for name in sheet.spelt("shrunk"):
+        said = {_ANSWERS.get(cell) for cell in sheet.text(name).str.lower().unique() if cell}
+        if len(said) == 1 and None not in said:
+            columns.spare.append(name)
+            return said.pop()
+    return None
+
+
+def with_shrunk(table: pd.DataFrame, bank: Bank) -> pd.DataFrame:
+    if bank.shrunk is None or bank.covariance is None:
+        return table
+    return table.rename(columns={"shrunk": "source_shrunk"}).assign(shrunk=bank.shrunk)
 
 
 def _match_location_error(

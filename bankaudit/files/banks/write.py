@@ -13,6 +13,7 @@ from bankaudit.files.banks.options import WRITTEN_FORMATS, check_scale, format_n
 from bankaudit.files.banks.par import write_bilog
 from bankaudit.files.banks.populations import with_population
 from bankaudit.files.banks.prm import write_flexmirt, write_irtpro
+from bankaudit.files.banks.uncertainty import with_shrunk
 from bankaudit.files.banks.winsteps import write_winsteps
 from bankaudit.files.outputs import check_file, write_file, write_table
 from bankaudit.model.bank import Bank
@@ -68,7 +69,7 @@ def laid_out(bank: Bank, target: Target) -> tuple[pd.DataFrame | str, list[str]]
         clashing = {name: f"source_{name}" for name in numeric if is_parameter_name(name)}
         bank = replace(bank, extras=bank.extras.rename(columns=clashing))
     if layout == "bankaudit":
-        return with_population(bank.to_frame(), bank.population), []
+        return with_population(with_shrunk(bank.to_frame(), bank), bank.population), []
     if bank.model == "lognormal":
         raise InputError(f"The {layout} layout cannot hold a bank of time parameters alone.")
     if bank.n_traits > 1 and layout in _WITH_D:
