@@ -98,7 +98,7 @@ class _Follower:
     def follow(self, trails: Trails, place: int) -> dict[str, Any]:
         streams: dict[str, Stream] = {}
         found: dict[str, Any] = {}
-        ratios: dict[float, Floats] = {}
+        ratios = None
         item, rows = trails.first + place, slice(*trails.starts[place : place + 2])
         stamps = trails.columns["stamp"][rows]
         if len(stamps) < LEAST_RESPONSES:
@@ -106,41 +106,39 @@ class _Follower:
         if np.isfinite(error := self.error[item]):
             terms = [values[rows] for values in trails.tally_terms]
             streams["responses"] = Stream.of(terms[0], terms[1], error)
-            paths = map(monitor.running, trails.columns["terms"][rows].T[2:])
-            ratios = dict(zip(monitor.SHIFTS, paths, strict=True))
+            ratios = trails.columns["terms"][rows, 2:]
         if np.isfinite(error := self.time_error[item]):
             residual, variance = trails.columns["residual"][rows], self.time_variance[item]
             weight, limit = ~np.isnan(residual) / variance, _WILDEST_TIME * np.sqrt(variance)
-            score = np.nan_to_num(residual).clip(-limit, limit) * weight
+            score = np.where(weight > 0, residual.clip(-limit, limit) * weight, 0)
             streams["times"] = Stream.of(score, weight, error)
         if not streams:
             return found
         starts, found["together"] = onsets(list(streams.values()))
-        charts = monitor.evidence(ratios, streams.get("responses"), streams.get("times"))
+        charts, paths = monitor.evidence(ratios, streams.get("responses"), streams.get("times"))
         for (kind, stream), start in zip(streams.items(), starts, strict=True):
             information = max(stream.information[-1] - stream.information[start], 1e-9)
             change, skew = (stream.score[-1] - stream.score[start]) / information, 0.0
             if kind == "responses":
                 tally = Tally(np.array(len(stamps) - start), *(x[start:].sum() for x in terms))
                 change, skew = tally.shift(self.guessing[item]), self.skew[item]
-            own = {c: path for c, path in charts.items() if bool(c.b) == (kind == "responses")}
+            own = [k for k, chart in enumerate(charts) if bool(chart.b) == (kind == "responses")]
             found[kind] = dict(zip(("step_p", "step"), step(stream, skew), strict=True)) | {
                 "n": len(stamps),
                 "change": float(change),
                 "variance": 1 / information + stream.error,
                 "since": len(stamps) - start,
                 "onset": _day(stamps[start]),
-                **self._first_alarm(own, stamps),
+                **self._first_alarm([charts[k] for k in own], paths[own], stamps),
             }
         return found
 
-    def _first_alarm(self, charts: dict[Chart, Floats], stamps: Dates) -> dict[str, Any]:
-        paths = np.array(list(charts.values()))
+    def _first_alarm(self, charts: list[Chart], paths: Floats, stamps: Dates) -> dict[str, Any]:
         highest = paths.max(axis=0)
         alarm: dict[str, Any] = {"evidence": highest.max()}
         if alarm["evidence"] >= self.threshold:
             delay = int((highest >= self.threshold).argmax())
-            chart = list(charts)[paths[:, delay].argmax()]
+            chart = charts[paths[:, delay].argmax()]
             alarm |= {"delay": delay, "alarm": _day(stamps[delay - 1]), "chart": chart.name}
         return alarm
 

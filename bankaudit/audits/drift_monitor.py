@@ -1,9 +1,13 @@
 """The sequential monitor: CUSUMs of likelihood ratios, one set per item."""
 
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
+from bankaudit.engine.compiled import kernel
 from bankaudit.model.arrays import Floats
 
 # Each excursion of a CUSUM passes h with a chance under exp(-h). Few responses start one, and
@@ -46,18 +50,20 @@ class Stream:
 
     @staticmethod
     def of(score: Floats, information: Floats, error: float) -> "Stream":
-        return Stream(running(score), running(information), error)
-
-    def explained(self, score: Floats, information: Floats) -> Floats:
-        """The log likelihood ratio that the bank's own error earns on a stretch of the stream."""
-        excess = self.error * information
-        return (self.error * score**2 / (1 + excess) - np.log1p(excess)) / 2
+        return Stream(_running(score), _running(information), error)
 
 
-def running(values: Floats) -> Floats:
+def _running(values: Floats) -> Floats:
     sums = np.zeros(len(values) + 1)
-    np.cumsum(values, dtype=float, out=sums[1:])
+    values.cumsum(out=sums[1:])
     return sums
+
+
+@register_jitable
+def explained(error: float, score: Any, information: Any) -> Any:
+    """The log likelihood ratio that the bank's own `error` earns on a stretch of a stream."""
+    excess = error * information
+    return (error * score**2 / (1 + excess) - np.log1p(excess)) / 2
 
 
 def threshold(responses_per_year: float, false_alarms_per_year: float) -> float:
@@ -71,40 +77,58 @@ def chance_of(evidence: Floats, n: Floats) -> Floats:
 
 
 def evidence(
-    ratios: dict[float, Floats], responses: Stream | None, times: Stream | None
-) -> dict[Chart, Floats]:
-    """Each chart's evidence after 0, 1, 2... responses, on the scale of `threshold`.
+    ratios: Floats | None, responses: Stream | None, times: Stream | None
+) -> tuple[list[Chart], Floats]:
+    """The charts that the streams allow, and each one's evidence after 0, 1, 2... responses, on
+    the scale of `threshold`.
 
-    `ratios` holds the running log likelihood ratio of the responses for each of `SHIFTS`.
+    `ratios` holds each response's log likelihood ratio for each of `SHIFTS`.
     """
+    charts, table = _charts(responses is not None, times is not None)
+    # A missing stream is never read, so the other may stand in for it.
+    first, second = responses or times, times or responses
+    assert first is not None and second is not None
+    paths = np.empty((len(charts), len(first.score)))
+    sums = np.array([first.score, first.information, second.score, second.information])
+    ratios = np.empty((0, 0), np.float32) if ratios is None else np.ascontiguousarray(ratios)
+    _cusums(table, ratios, sums, first.error, second.error, paths)
+    return charts, paths
+
+
+@cache
+def _charts(responses: bool, times: bool) -> tuple[list[Chart], Floats]:
+    """Also a row for each: its place in `SHIFTS` or -1, its log time, and the log of its share."""
     charts = [c for c in CHARTS if (responses or not c.b) and (times or not c.log_time)]
     budget = sum(chart.share for chart in charts)
-    return {
-        chart: _path(chart, ratios, responses, times) + np.log(chart.share / budget)
-        for chart in charts
-    }
+    rows = [
+        (SHIFTS.index(c.b) if c.b else -1, c.log_time, np.log(c.share / budget)) for c in charts
+    ]
+    return charts, np.array(rows)
 
 
-def _path(
-    chart: Chart, ratios: dict[float, Floats], responses: Stream | None, times: Stream | None
-) -> Floats:
-    parts = []
-    if responses and chart.b:
-        parts.append((responses, ratios[chart.b]))
-    if times and chart.log_time:
-        ratio = chart.log_time * times.score - chart.log_time**2 / 2 * times.information
-        parts.append((times, ratio))
-    total = parts[0][1] if len(parts) == 1 else parts[0][1] + parts[1][1]
-    path = total - np.minimum.accumulate(total)
-    now = np.flatnonzero(path > _WORTH_A_LOOK)
-    if not len(now):
-        return path
-    restarts = np.flatnonzero(path == 0)
-    since = restarts[np.searchsorted(restarts, now) - 1]
-    for stream, _ in parts:
-        score, information = (x[now] - x[since] for x in (stream.score, stream.information))
-        path[now] -= stream.explained(score, information)
-    if len(parts) == 2:
-        ratio = ratios[chart.b]
-        path[now[ratio[now] - ratio[since] < _LEAST_FROM_RESPONSES]] = 0
-    return path
+@kernel
+def _cusums(
+    charts: Floats, ratios: Floats, sums: Floats, error: float, time_error: float, paths: Floats
+) -> None:
+    score, information, time_score, time_information = sums[0], sums[1], sums[2], sums[3]
+    for c in range(len(charts)):
+        shift, log_time, handicap = int(charts[c, 0]), charts[c, 1], charts[c, 2]
+        since, of_responses = 0, 0.0  # where the chart last stood at 0, and their part since then
+        paths[c, 0] = handicap
+        for now in range(1, paths.shape[1]):
+            if shift >= 0:
+                of_responses += ratios[now - 1, shift]
+            moved = time_score[now] - time_score[since]
+            known = time_information[now] - time_information[since]
+            height = of_responses + log_time * moved - log_time**2 / 2 * known
+            if height <= 0:
+                since, of_responses, height = now, 0.0, 0.0
+            elif height > _WORTH_A_LOOK:
+                if log_time:
+                    height -= explained(time_error, moved, known)
+                if shift >= 0:
+                    moved, known = score[now] - score[since], information[now] - information[since]
+                    height -= explained(error, moved, known)
+                    if log_time and of_responses < _LEAST_FROM_RESPONSES:
+                        height = 0.0
+            paths[c, now] = height + handicap

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bankaudit.audits.comparison.verdicts import unskewed
-from bankaudit.audits.drift_monitor import Stream
+from bankaudit.audits.drift_monitor import Stream, explained
 from bankaudit.model.arrays import Floats
 
 _LEAST_SIDE = 25  # responses before and after a step that is tested
@@ -51,7 +51,8 @@ def _gain(stream: Stream) -> Floats:
     head = slice(max(len(stream.score) - _LEAST_SINCE, 1))
     score, information = stream.score[head], stream.information[head]
     after = (stream.score[-1] - score) ** 2 / np.maximum(stream.information[-1] - information, 1e-9)
-    return after + 2 * stream.explained(score, information)
+    gain: Floats = after + 2 * explained(stream.error, score, information)
+    return gain
 
 
 def _best(gain: Floats) -> int:

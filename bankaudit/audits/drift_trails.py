@@ -124,7 +124,7 @@ def _term_maker(comparison: Comparison) -> Callable[[Block], Floats]:
     def work(posterior: Posterior) -> Floats:
         terms = Terms(posterior, banked)
         out = np.empty((len(posterior.rows), 2 + len(SHIFTS)), np.float32)
-        out[:, 0], out[:, 1] = terms.scores(False)[:, -1], np.minimum(terms.chance, 1 - 1e-7)
+        out[:, 0], out[:, 1] = terms.shift_scores(), np.minimum(terms.chance, 1 - 1e-7)
         for k, b in enumerate(SHIFTS):
             moved = banked.copy()
             moved[:, -2] -= b * logits_per_b

@@ -166,7 +166,7 @@ def _reason(verdict: Verdict, cause: str, people: People, group: str | None) -> 
     else:
         opening = "Whether item selection is ignorable could not be tested."
     if group and verdict.verdict != NOT_IGNORABLE:
-        cause = f"It does depend on {group}: a calibration without --group {group} is biased."
+        cause = f"Selection depends on {group}: a calibration without --group {group} is biased."
     return " ".join(filter(None, [opening, verdict.reason, cause]))
 
 

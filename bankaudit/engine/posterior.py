@@ -82,9 +82,8 @@ class Posterior:
             )
         else:
             ability = np.vstack([self.rule.nodes, np.ones(self.rule.size)])
-            weighted = np.multiply(self.counts, table, out=scratch("weighted", *table.shape))
-            by_outcome = weighted @ (ability[terms[:, 0]] * ability[terms[:, 1]]).T
-            sums = by_outcome[::2] + by_outcome[1::2]
+            sums, factors = np.empty((items, len(terms))), ability[terms].prod(axis=1)
+            kernels.sum_counts(self.counts, table, factors, sums)
         return sums[:, : len(terms)].reshape(items, *[self.traits + 1] * order)
 
     def gradient(self, guessing: bool) -> Floats:
@@ -124,15 +123,6 @@ class Posterior:
         block = self.block
         kernels.add_squares_by_item(scores, block.weight, block.codes, block.starts, sums)
         return sums
-
-    def expect(self, table: Floats) -> Floats:
-        """Per response, the posterior mean of its row of a table shaped like `tables`' own."""
-        return self._project(table, _terms(self.traits, 1)[-1:], 0, "projection")[:, 0].copy()
-
-    def expect_with_abilities(self, table: Floats) -> Floats:
-        """Per response, E[table * x], with x = (abilities..., 1)."""
-        terms = _terms(self.traits, 1)
-        return self._project(table, terms, 0, "projection")[:, : len(terms)].copy()
 
     def tables_under(self, parameters: Floats) -> Tables:
         """Tables on the same rows and nodes for other item parameters, such as a drifted bank."""

@@ -134,6 +134,6 @@ def test_steps_and_alarms_are_as_rare_as_stated():
         residual = rng.normal(rng.normal(0, 0.05), 0.5, 400)
         stream = Stream.of(residual * 4, np.full(400, 4.0), 0.05**2)
         steps.append(step(stream)[0])
-        alarms.append(max(path.max() for path in evidence({}, None, stream).values()))
+        alarms.append(evidence(None, None, stream)[1].max())
     assert 0.02 < np.mean(np.array(steps) < 0.05) < 0.075
     assert 0.01 < np.mean(chance_of(np.array(alarms), np.array(400)) < 0.1) < 0.1

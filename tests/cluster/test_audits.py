@@ -1,8 +1,10 @@
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pandas as pd
+import pytest
 from click.testing import CliRunner
 
 import bankaudit
@@ -11,7 +13,7 @@ from bankaudit.audits.anchors import screen
 from bankaudit.cli.audit import command
 from bankaudit.engine.cluster import DaskHost
 from bankaudit.engine.logs import SpreadLog, parts_of
-from bankaudit.engine.parcels import packed
+from bankaudit.engine.parcels import packed, unpacked
 from bankaudit.engine.workers import using_threads
 from benchmarks.error_rates.designs import booklets
 from benchmarks.error_rates.missingness import with_hint
@@ -41,6 +43,30 @@ def programme():
 def faulty():
     log, bank = programme()
     return bankaudit.read_log(log), bank
+
+
+class StandIn:
+    """Takes a cluster's place where a test makes hundreds of passes. Work is pickled all the same,
+    and the size is noted of all that a driver would send or get back."""
+
+    def __init__(self):
+        self.sizes = []
+
+    def keep(self, work, calls, dealt=False):
+        self.sizes.append(len(sent := packed(work)))
+        work = unpacked(sent)
+        return [work(*call) for call in calls]
+
+    def results(self, work, calls):
+        answers = [packed(answer) for answer in self.keep(work, calls)]
+        self.sizes += map(len, answers)
+        return map(unpacked, answers)
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    monkeypatch.setattr("bankaudit.engine.cluster.connected", nullcontext)
+    return StandIn()
 
 
 def on_both(client, kind, log, bank=None, **options):
@@ -74,22 +100,22 @@ def test_two_traits(client):
     assert set(two.case("faulty").planted["miskeyed"]) <= set(result.flags["item"])
 
 
-def test_selection_that_needs_repair(client):
-    assert len(on_both(client, "missingness", with_hint(replication())).flags)
+def test_selection_that_needs_repair(stand_in):
+    assert len(on_both(stand_in, "missingness", with_hint(replication())).flags)
 
 
-def test_selection_by_group(client):
+def test_selection_by_group(stand_in):
     log, truth = booklets(np.random.default_rng(2), 3000, hint=0.5)
     people = log.attempts[["person"]].assign(grade=log.item[log.starts[:-1]])
-    result = on_both(client, "missingness", replace(log, attempts=people), truth, group="grade")
+    result = on_both(stand_in, "missingness", replace(log, attempts=people), truth, group="grade")
     assert result.summary["ignorability"]["group"] == "grade"
 
 
-def test_one_form_with_absent_rows(client):
+def test_one_form_with_absent_rows(stand_in):
     frame = answers_to(form_bank(), 3500).sample(frac=0.93, random_state=0)
     log = bankaudit.read_log(frame)
-    assert "absent" in on_both(client, "missingness", log).summary["skips"]
-    assert on_both(client, "exposure", log, form_bank()).summary["design"] == "fixed"
+    assert "absent" in on_both(stand_in, "missingness", log).summary["skips"]
+    assert on_both(stand_in, "exposure", log, form_bank()).summary["design"] == "fixed"
 
 
 def test_the_screen_of_anchors(client):
@@ -100,16 +126,18 @@ def test_the_screen_of_anchors(client):
     assert FAULTS[0].item in expected
 
 
-def test_nothing_per_response_passes_through_the_driver(client, monkeypatch):
-    """Neither in the work that it sends nor in the answers."""
-    sizes, results = [], DaskHost.results
+def test_parts_that_lack_dates_times_options_skips_or_banked_items(stand_in):
+    frame, bank = programme()
+    early = frame["person"] < "B3500"
+    frame = frame[~early | frame["response"].notna()].copy()
+    for name in "timestamp", "time", "option":
+        frame[name] = frame[name].mask(early)
+    assert not on_both(stand_in, "all", bankaudit.read_log(frame), bank).summary["not_audited"]
+    frame["item"] = frame["item"].mask(early, "new " + frame["item"])
+    on_both(stand_in, "exposure", bankaudit.read_log(frame), bank, cut=0)
 
-    def weighed(host, work, calls):
-        answers = list(results(host, work, calls))
-        sizes.extend(len(packed(each)) for each in (work, *answers))
-        return iter(answers)
 
-    monkeypatch.setattr(DaskHost, "results", weighed)
+def test_nothing_per_response_passes_through_the_driver(stand_in):
     bank = form_bank(60, alpha=2.0, beta=3.0)
     frame, rng = answers_to(bank, 3000), np.random.default_rng(0)
     frame = frame.assign(
@@ -121,10 +149,11 @@ def test_nothing_per_response_passes_through_the_driver(client, monkeypatch):
         group=frame["person"] % 2,
     )
     frame["status"] = np.where(frame["response"].isna(), "omitted", "answered")
-    result = bankaudit.audit("all", frame, bank, scheduler=client, cut=0)
+    result = bankaudit.audit("all", frame, bank, scheduler=stand_in, cut=0)
     assert not result.summary["not_audited"]
     # Each of the two parts has half the responses, and a float for each would take 4 bytes.
-    assert max(sizes) < 4 * len(frame) / 2
+    assert len(stand_in.sizes) > 500
+    assert max(stand_in.sizes) < 4 * len(frame) / 2
 
 
 def test_the_command_takes_an_address(client, tmp_path):

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bankaudit.audits.comparison.expectations import expect_with_abilities
 from bankaudit.audits.comparison.scores import Fitted
 from bankaudit.engine.posterior import Posterior
 from bankaudit.model.arrays import Floats
@@ -34,6 +35,6 @@ class Axes:
 
     def from_others(self, posterior: Posterior) -> Floats:
         """Per response, the person's place as the attempt's other responses give it."""
-        moments = posterior.expect_with_abilities(1 / posterior.tables.probability)
+        moments = expect_with_abilities(posterior, 1 / posterior.tables.probability)
         place = self.place.take(posterior.block.codes >> 1, axis=0)
         return np.einsum("rk,rk->r", moments, place) / moments[:, -1]

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bankaudit.audits.comparison.expectations import expect, expect_with_abilities
 from bankaudit.calibration.anchored import refit
 from bankaudit.engine.posterior import Posterior
 from bankaudit.engine.sample import Sample
@@ -92,12 +93,12 @@ class Terms:
     @cached_property
     def likelihood_ratio(self) -> Floats | float:
         """Of the whole attempt: tested against fitted."""
-        return 1.0 if self.same else np.maximum(self.posterior.expect(self._ratio), 1e-300)
+        return 1.0 if self.same else np.maximum(expect(self.posterior, self._ratio), 1e-300)
 
     @cached_property
     def chance(self) -> Floats:
         """Of the observed response, given the attempt's other responses."""
-        inverse = self.posterior.expect(1 / self.posterior.tables.probability)
+        inverse = expect(self.posterior, 1 / self.posterior.tables.probability)
         return np.clip(self.likelihood_ratio / inverse, _TINY, 1 - _TINY)
 
     @cached_property
@@ -111,13 +112,20 @@ class Terms:
 
     def scores(self, guessing: bool) -> Floats:
         """Responses by (slopes..., intercept) and, if asked, guessing."""
-        if self.same:
-            return self.posterior.scores(guessing).copy()
-        scores = self.posterior.expect_with_abilities(self.tables.residual * self._ratio)
+        scores = expect_with_abilities(self.posterior, self._weighted(self.tables.residual))
         if guessing:
-            of_guessing = self.posterior.expect(self.tables.guessing_score * self._ratio)
-            scores = np.column_stack([scores, of_guessing])
-        return scores / np.reshape(self.likelihood_ratio, (-1, 1))
+            of_guessing = expect(self.posterior, self._weighted(self.tables.guessing_score))
+            scores = np.vstack([scores.T, of_guessing]).T
+        if not self.same:
+            scores /= np.reshape(self.likelihood_ratio, (-1, 1))
+        return scores
+
+    def shift_scores(self) -> Floats:
+        """The intercept's column of `scores`."""
+        return expect(self.posterior, self._weighted(self.tables.residual)) / self.likelihood_ratio
+
+    def _weighted(self, table: Floats) -> Floats:
+        return table if self.same else table * self._ratio
 
 
 @dataclass(frozen=True, eq=False)
