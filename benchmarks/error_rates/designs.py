@@ -30,6 +30,17 @@ def booklets(
     return _log(bank, answers, first[:, None] + np.arange(3), earlier), bank
 
 
+def booklets_by_grade(rng: np.random.Generator, persons: int) -> Responses:
+    """Each of three grades gets one of three booklets at random, and higher grades are abler."""
+    bank = block_bank(rng, list(np.linspace(-1, 1, 7)))
+    ability, earlier = _people(rng, persons, 0.5)
+    grade = np.digitize(earlier, [-0.45, 0.45])
+    first = grade + rng.integers(3, size=persons)
+    log = _log(bank, _answers(rng, bank, ability), first[:, None] + np.arange(3), earlier)
+    columns = {"grade": grade, "site": rng.integers(3, size=persons)}
+    return replace(log, attempts=log.attempts[["person"]].assign(**columns))
+
+
 def multistage(
     rng: np.random.Generator, persons: int, hint: float = 0.0
 ) -> tuple[Responses, pd.DataFrame]:

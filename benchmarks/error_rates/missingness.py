@@ -11,7 +11,7 @@ from bankaudit.audits.missingness_selection import selection
 from bankaudit.calibration.people import describe_people
 from bankaudit.calibration.settings import Settings
 from bankaudit.model.responses import Responses
-from benchmarks.error_rates.designs import booklets, multistage, with_omits
+from benchmarks.error_rates.designs import booklets, booklets_by_grade, multistage, with_omits
 from benchmarks.error_rates.scenarios import LENGTH, PERSONS, Replication, as_responses
 from benchmarks.error_rates.tallies import Outcome, any_flag
 from tests.reference import workloads
@@ -49,6 +49,13 @@ def measure(replications: dict[str, Replication]) -> Iterator[Outcome]:
     omits = with_omits(log, rng.random(log.n_responses) < 0.1)
     result = bankaudit.audit("missingness", omits, truth, threads=1)
     yield any_flag("booklets, 10% omitted at random", result.findings)
+    yield from by_group(one.rng("grades"))
+
+
+def by_group(rng: np.random.Generator) -> Iterator[Outcome]:
+    log = booklets_by_grade(rng, PERSONS)
+    for column in "grade", "site":
+        yield _flagged(f"booklets by grade, --group {column}", log, column)
 
 
 def with_hint(replication: Replication) -> Responses:
@@ -67,9 +74,9 @@ def _without_columns(log: Responses) -> Responses:
     return replace(log, attempts=log.attempts[["person"]])
 
 
-def _flagged(label: str, log: Responses) -> Outcome:
+def _flagged(label: str, log: Responses, group: str | None = None) -> Outcome:
     """The verdict takes nothing from a bank's values, so none is given."""
-    result = selection(log, None, describe_people(log.attempts, Settings()), _LEVEL)[0]
+    result = selection(log, None, describe_people(log.attempts, Settings()), _LEVEL, group)[0]
     return any_flag(label, result.findings)
 
 
