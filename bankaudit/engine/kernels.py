@@ -89,6 +89,19 @@ def tally(weights: Floats, multiplier: Floats, rows: Ints, starts: Ints, counts:
 
 
 @kernel
+def sum_counts(counts: Floats, table: Floats, factors: Floats, sums: Floats) -> None:
+    """Per item, the sum over both outcomes and all nodes of counts * table * each of `factors`."""
+    for item in range(len(sums)):
+        for k in range(len(factors)):
+            added = spread(0.0)
+            for q in range(0, table.shape[1], WIDTH):
+                wrong = load(counts, 2 * item, q) * load(table, 2 * item, q)
+                right = load(counts, 2 * item + 1, q) * load(table, 2 * item + 1, q)
+                added += (wrong + right) * load(factors, k, q)
+            sums[item, k] = total(added)
+
+
+@kernel
 def project(
     table: Floats,
     rows: Ints,
