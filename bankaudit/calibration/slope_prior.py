@@ -223,4 +223,8 @@ def _predictors(audience: Floats) -> Floats:
 
 
 def _inverse(matrices: Floats) -> Floats:
-    return 1 / matrices if matrices.shape[1] == 1 else np.linalg.inv(matrices)
+    """LAPACK's overhead on each tiny matrix would be most of the cost of learning the prior."""
+    if matrices.shape[1] != 2:
+        return 1 / matrices if matrices.shape[1] == 1 else np.linalg.inv(matrices)
+    a, b, c, d = matrices.reshape(-1, 4).T
+    return (np.column_stack([d, -b, -c, a]) / (a * d - b * c)[:, None]).reshape(-1, 2, 2)
