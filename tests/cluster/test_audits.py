@@ -92,12 +92,23 @@ def test_the_monitor_with_a_bank_that_lacks_items(client):
     on_both(client, "exposure", log, replace(bank, times=None))
 
 
+@cache
+def two_traits():
+    log = dated(replication("m2pl").case("faulty").log)
+    people = log.attempts.assign(group=np.arange(log.n_attempts) % 2)
+    return replace(log, attempts=people), replication("m2pl").truth
+
+
 def test_two_traits(client):
-    two = replication("m2pl")
-    log = dated(two.case("faulty").log)
-    log = replace(log, attempts=log.attempts.assign(group=np.arange(log.n_attempts) % 2))
-    result = on_both(client, "all", log, two.truth)
-    assert set(two.case("faulty").planted["miskeyed"]) <= set(result.flags["item"])
+    flags = {kind: on_both(client, kind, *two_traits()).flags for kind in ("drift", "fit", "dif")}
+    planted = replication("m2pl").case("faulty").planted
+    assert set(planted["miskeyed"]) <= set(flags["fit"]["item"])
+    assert set(planted["slower"]) <= set(flags["drift"]["item"])
+    assert "exposure_bands" in on_both(client, "exposure", *two_traits()).tables
+
+
+def test_missingness_with_two_traits(stand_in):
+    assert "halves" in on_both(stand_in, "missingness", *two_traits()).summary
 
 
 def test_selection_that_needs_repair(stand_in):
