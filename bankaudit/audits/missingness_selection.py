@@ -8,19 +8,17 @@ import numpy as np
 import pandas as pd
 
 from bankaudit.audits.findings import AuditResult, finding_rows
+from bankaudit.calibration.causes import NOTABLE_GAPS, likely_cause, position_gaps
 from bankaudit.calibration.ignorability import (
     COLLAPSE,
     IGNORABLE,
     NOT_IGNORABLE,
-    NOTABLE_GAPS,
     UNTESTED,
     Verdict,
     collapses,
     could_be_adaptive,
     fork_clues,
     judge_selection,
-    likely_cause,
-    position_gaps,
 )
 from bankaudit.calibration.people import FEWEST_IN_GROUP, MOST_GROUPS, People, covariate_columns
 from bankaudit.calibration.routes import Routes, trace_routes

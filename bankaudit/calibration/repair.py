@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bankaudit.calibration.causes import likely_cause, position_gaps
 from bankaudit.calibration.fit import Fitter, Start
 from bankaudit.calibration.ignorability import (
     COLLAPSE,
@@ -18,9 +19,7 @@ from bankaudit.calibration.ignorability import (
     Verdict,
     could_be_adaptive,
     fork_clues,
-    likely_cause,
     mostly_flat,
-    position_gaps,
 )
 from bankaudit.calibration.optimiser import maximise
 from bankaudit.calibration.readings import Guess, item_readings, module_readings

@@ -74,13 +74,16 @@ class Responses(Log):
         )
 
     def keep_attempts(self, keep: Bools) -> "Responses":
-        return self.keep_responses(np.repeat(keep, self.lengths))
+        lengths = self.lengths
+        return self if keep.all() else self._keep(np.repeat(keep, lengths), lengths * keep)
 
     def keep_responses(self, keep: Bools) -> "Responses":
         """The marked responses only. Attempts left empty go; the item list stays."""
         if keep.all():
             return self
-        lengths = np.add.reduceat(keep, self.starts[:-1], dtype=np.int64)
+        return self._keep(keep, np.add.reduceat(keep, self.starts[:-1], dtype=np.int32))
+
+    def _keep(self, keep: Bools, lengths: Ints) -> "Responses":
         alive = lengths > 0
         skips = self.skips
         if skips is not None:
@@ -90,7 +93,7 @@ class Responses(Log):
         return replace(
             self,
             attempts=self.attempts[alive].reset_index(drop=True),
-            starts=np.concatenate([[0], np.cumsum(lengths[alive])]),
+            starts=np.concatenate([[0], np.cumsum(lengths[alive], dtype=np.int64)]),
             skips=skips,
             **{name: values[keep] for name, values in columns.items() if values is not None},
         )

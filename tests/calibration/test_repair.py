@@ -7,7 +7,8 @@ import pytest
 
 import bankaudit
 from bankaudit.calibration import ignorability
-from bankaudit.calibration.ignorability import judge_selection, position_gaps
+from bankaudit.calibration.causes import position_gaps
+from bankaudit.calibration.ignorability import judge_selection
 from bankaudit.calibration.people import describe_people
 from bankaudit.calibration.repair import outcome
 from bankaudit.calibration.routes import trace_routes
