@@ -7,6 +7,7 @@ missed or a case fails. Run it on a quiet machine. Unix only.
 import argparse
 import os
 import platform
+import signal
 import sys
 import time
 import warnings
@@ -59,6 +60,7 @@ def parsed() -> argparse.Namespace:
 def main() -> int:
     given, minutes = parsed(), {}
     warnings.simplefilter("ignore", UserWarning)  # the API's notes would break up the tables
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the cluster is stopped too
     about = {
         "bankaudit": bankaudit.__version__,
         "Python": platform.python_version(),

@@ -37,6 +37,12 @@ def cluster(bench: Bench) -> None:
     given, small = bench.workload("large", True), bench.made(sized("adaptive", "small"), True)
     simulated = CASES["simulate mit-s"].but("large", examinees=bench.scaled(200_000))
     cases = [CASES["calibrate 2pl"], CASES["score eap"], CASES["audit all"], simulated]
+    tasks: list[int] = []
+
+    def on_cluster(case: Case) -> Cost:
+        before, cost = _tasks(client), given.command(case)
+        tasks.append(_tasks(client) - before)
+        return cost
 
     def compare(case: Case, moved: Case, here: Cost, there: Cost) -> None:
         differing = _differing(given.output_of(case), given.output_of(moved))
@@ -54,13 +60,13 @@ def cluster(bench: Bench) -> None:
             with bench.results.attempt(f"{case.name} on the cluster"):
                 moved = case.but("on the cluster", scheduler=client.scheduler.address)
                 small.command(moved.but("", examinees=1000) if case is simulated else moved)
-                here, before = warm(partial(given.command, case)), _tasks(client)
-                there = warm(partial(given.command, moved))
+                here = warm(partial(given.command, case))
+                there = warm(partial(on_cluster, moved))
                 compare(case, moved, here, there)
                 if case.verb == "calibrate":
                     label = "Cluster: `calibrate` of `large` over the in-process time"
                     bench.results.target(label, there.seconds / here.seconds, "at most", 1.5)
-                    killed, half = moved.but("killed"), (_tasks(client) - before) // 2
+                    killed, half = moved.but("killed"), tasks[-1] // 2
                     compare(case, killed, here, _with_a_kill(client, given, killed, half))
 
 

@@ -35,9 +35,15 @@ def fits(bench: Bench) -> None:
         "`calibrate` of the CSV, with validation, standard errors, times and the report. One "
         "evaluator gives both log-likelihoods.",
     )
-    for name in FASTEST_PEER:
-        with bench.results.attempt(f"calibration of {name}"):
-            add(_beside_peer(bench, name))
+    for name, (_, model) in FASTEST_PEER.items():
+        if bench.chosen([CASES[f"calibrate {model}"]]):
+            with bench.results.attempt(f"calibration of {name}"):
+                add(_beside_peer(bench, name))
+    if bench.chosen([CASES["calibrate m2pl"]]):
+        _five_traits(bench)
+
+
+def _five_traits(bench: Bench) -> None:
     add = bench.results.table("Five traits", "20,000 adaptive tests of 40 items, out of 500.")
     with bench.results.attempt("five traits"):
         given = bench.made(FIVE_TRAITS)

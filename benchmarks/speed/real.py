@@ -7,12 +7,13 @@ from benchmarks.speed.cases import BANK, CASES, Case
 from benchmarks.speed.fits import plain_fit
 from benchmarks.speed.grids import METHOD, row_of
 from benchmarks.speed.inputs import Input
+from benchmarks.speed.measuring import Failed
 from benchmarks.speed.peers import NAMES
 from tests.reference import shared
 
 _ALWAYS = ["ingest", "calibrate 2pl", "score eap", "audit all"]
 _ALSO = {
-    "amt_cat": ["calibrate rasch", "calibrate covariate", "score wle", "report"],
+    "amt_cat": ["calibrate rasch", "calibrate groups", "score wle", "report"],
     "credential_form1": ["calibrate 3pl", "calibrate lognormal", "bank convert"],
     "kolen_brennan": ["calibrate groups"],
     "mars_ib": ["calibrate lognormal"],
@@ -38,14 +39,26 @@ def real(bench: Bench) -> None:
     )
     for name, given in logs.items() if bench.chosen([CASES["calibrate 2pl"]]) else ():
         with bench.results.attempt(f"the peers on {name}"):
-            plain = _scored_rows(bench, given)
-            seconds, peer = min(
-                (bench.peers.fit(peer, "2pl", plain, again=True).seconds, NAMES[peer])
-                for peer in ("tam", "theta")
-            )
-            ours = plain.call(plain_fit("2pl")).seconds
-            row = {"Log": name, "Responses": plain.responses, "Peer": peer}
-            add(row | {"Peer's fit, s": seconds, "Our fit, s": ours, "Ratio": seconds / ours})
+            add({"Log": name} | _beside_peers(bench, _scored_rows(bench, given)))
+
+
+def _beside_peers(bench: Bench, given: Input) -> dict[str, object]:
+    seconds, stopped = {}, []
+    for peer in "tam", "theta":
+        try:
+            seconds[NAMES[peer]] = bench.peers.fit(peer, "2pl", given, again=True).seconds
+        except Failed:  # TAM stops on one of the logs; that is no failure of ours
+            stopped.append(NAMES[peer])
+            if len(stopped) == 2:
+                raise
+    best, ours = min(seconds, key=seconds.__getitem__), given.call(plain_fit("2pl")).seconds
+    return {
+        "Responses": given.responses,
+        "Peer": best + "".join(f" ({name} stops)" for name in stopped),
+        "Peer's fit, s": seconds[best],
+        "Our fit, s": ours,
+        "Ratio": seconds[best] / ours,
+    }
 
 
 def _cases(name: str) -> list[Case]:
