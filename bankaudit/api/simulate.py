@@ -12,8 +12,10 @@ from bankaudit.engine.hosts import running_on
 from bankaudit.errors import InputError
 from bankaudit.files.banks.options import BankOptions
 from bankaudit.files.banks.read import read_bank
+from bankaudit.files.cells import plain_name
+from bankaudit.files.fingerprints import fingerprint
 from bankaudit.files.outputs import check_file, write_table
-from bankaudit.files.tables import fingerprint, plain_name, read_table
+from bankaudit.files.tables import read_table
 from bankaudit.model.bank import Bank
 from bankaudit.model.population import Population
 from bankaudit.model.responses import Responses

@@ -9,8 +9,7 @@ import pyarrow as pa
 
 from bankaudit.errors import InputError
 from bankaudit.files import limits
-from bankaudit.files.cells import as_text, clean_text, plain_name
-from bankaudit.files.fingerprints import fingerprint
+from bankaudit.files.cells import as_text, clean_text
 from bankaudit.files.parquet import reading_parquet
 from bankaudit.files.text import (
     ends_inside_quotes,
@@ -22,8 +21,6 @@ from bankaudit.files.text import (
     split_rows,
 )
 from bankaudit.files.workbooks import STATISTICAL, WORKBOOKS, sheet_rows, statistical_frame
-
-__all__ = ["fingerprint", "plain_name", "read_table"]
 
 PARQUET = (".parquet", ".pq")
 

@@ -109,7 +109,7 @@ class Sheet:
         return pd.DataFrame(columns) if columns else None
 
     def _typed(self, name: str) -> Any:
-        cells = self.cells[name]
+        cells = self.cells[name].astype("string[pyarrow]")  # matched in C, not cell by cell
         if cells.str.lower().isin(("true", "false")).all():
             return (cells.str.lower() == "true").to_numpy(bool)
         if (cells == "").all() or not cells.str.fullmatch(_PLAIN_NUMBER).all():

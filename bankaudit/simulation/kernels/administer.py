@@ -77,7 +77,7 @@ def administer(
     answered, logits, spread = scratch.answered, scratch.logits[0], scratch.logits[1]
     plans, planned, filled = scratch.plans, scratch.by_quota[0], scratch.by_quota[1]
     holder, by_cell = scratch.holder, scratch.by_cell
-    stage = -2  # the stratum that `priority` was filled for: -1 is any, -2 none yet
+    stage: int | np.int64 = -2  # the stratum that `priority` was filled for: -1 is any, -2 none yet
     may_stop = procedure.stop_se > 0 or procedure.stop_z < NEVER
     needs_estimates = may_stop or criterion != CHANCE
 
@@ -107,7 +107,7 @@ def administer(
             if by_chance:
                 fill_uniform(gains, key, NOISE, t)
             else:
-                row = np.int64(0)
+                row = int(np.int64(0))  # a literal would compile the callees twice
                 if len(weights.values) > 1:
                     shrunk = selection.speed_variance / (
                         1 + selection.speed_variance * speed_weight
