@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 from os import PathLike
 from typing import Any
 
@@ -93,7 +94,7 @@ def calibrate(
         raise InputError(
             f"drifted_anchors must be report, free or ignore, not {drifted_anchors!r}."
         )
-    if not isinstance(checkpoint_every, int | float) or not checkpoint_every >= 0:
+    if not isinstance(checkpoint_every, Real) or not float(checkpoint_every) >= 0:
         raise InputError(f"checkpoint_every must be 0 or more seconds, not {checkpoint_every!r}.")
     saving.check(output, "calibrate")
     fixed, first = (None if b is None else read_bank(b, bank_options) for b in (anchors, start))

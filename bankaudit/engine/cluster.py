@@ -1,10 +1,11 @@
 """A Dask cluster as a host. What a lost worker held is made again, by the calls that made it."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, lru_cache
 from importlib import import_module
 from itertools import count
@@ -29,6 +30,7 @@ Result = TypeVar("Result")
 _CONNECT_SECONDS = 10
 WORKER_SECONDS = 60.0
 """How long to wait while the cluster has no worker."""
+_WATCH_SECONDS = 1.0
 _AT_ONCE = 32  # results fetched together; the rest wait on the workers
 
 
@@ -52,7 +54,8 @@ def connected(scheduler: Any) -> Iterator["DaskHost"]:
         try:
             host = DaskHost(client)
             host.check_releases()
-            yield host
+            with host.watched():
+                yield host
         except KilledWorker as error:
             raise ClusterError(
                 "Worker after worker died on the same task, most likely for want of memory. Give "
@@ -81,6 +84,7 @@ class DaskHost:
     def __init__(self, client: Client) -> None:
         self.client = client
         self._name, self._numbers = uuid4().hex, count()
+        self._awaited: list[Future] = []
 
     def check_releases(self) -> None:
         """Another release's kernels could give other numbers, with no error to show it."""
@@ -106,8 +110,9 @@ class DaskHost:
         futures = self._submit(_answer, work, calls)
         while futures:
             batch, futures = futures[:_AT_ONCE], futures[_AT_ONCE:]
-            self._wait(batch)
-            yield from map(unpacked, self.client.gather(batch))
+            self._awaited = batch
+            answers, self._awaited = self.client.gather(batch), []
+            yield from map(unpacked, answers)
 
     def keep(self, work: Callable[..., Any], calls: Calls, dealt: bool = False) -> list[Any]:
         if not dealt:
@@ -132,26 +137,55 @@ class DaskHost:
         )
         return futures
 
-    def _wait(self, futures: list[Future]) -> None:
-        for future in reversed(futures):
-            while not future.done():
-                try:
-                    future.exception(timeout=2)  # waits, and fetches nothing
-                except TimeoutError:
-                    self._workers()
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        """Left alone, Dask would wait for ever once every worker has died."""
+        done, deserted = threading.Event(), threading.Event()
+
+        def watch() -> None:
+            seen = time.monotonic()
+            while not done.wait(_WATCH_SECONDS):
+                with suppress(Exception):  # a lost scheduler shows in the work itself
+                    if self.client.run_on_scheduler(_release_stranded, name=self._name):
+                        seen = time.monotonic()
+                    elif time.monotonic() > seen + WORKER_SECONDS:
+                        deserted.set()
+                        self.client.cancel(self._awaited)
+
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield
+        except CancelledError:
+            if deserted.is_set():
+                raise self._no_worker() from None
+            raise
+        finally:
+            done.set()
 
     def _workers(self) -> list[str]:
-        """An address for each thread, in rotation. Dask itself would wait for ever for one."""
+        """An address for each thread, in rotation."""
         deadline = time.monotonic() + WORKER_SECONDS
         while not (threads := self.client.nthreads()):
             if time.monotonic() > deadline:
-                raise ClusterError(
-                    f"The Dask scheduler has had no worker for {WORKER_SECONDS:g} seconds. Start "
-                    f"some with `dask worker {self.client.scheduler.address}`."
-                )
+                raise self._no_worker()
             time.sleep(0.2)
         turns = sorted((k, address) for address, n in threads.items() for k in range(n))
         return [address for _, address in turns]
+
+    def _no_worker(self) -> ClusterError:
+        return ClusterError(
+            f"The Dask scheduler has had no worker for {WORKER_SECONDS:g} seconds. Start some "
+            f"with `dask worker {self.client.scheduler.address}`."
+        )
+
+
+def _release_stranded(dask_scheduler: Any, name: str) -> int:
+    """Dask offers a new worker none of the tasks that were dealt to a dead one, even if they allow
+    other workers. Returns the number of workers."""
+    stranded = [task.key for task in dask_scheduler.unrunnable if name in str(task.key)]
+    if stranded and dask_scheduler.running:
+        dask_scheduler.transitions(dict.fromkeys(stranded, "processing"), f"bankaudit-{uuid4()}")
+    return len(dask_scheduler.workers)
 
 
 def _hold(work: bytes, arguments: list[Parcel]) -> Parcel:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bankaudit.engine import response
 from bankaudit.engine.compiled import kernel
 from bankaudit.engine.lanes import WIDTH, aligned, clip, exp, load, scratch, spread, store
 from bankaudit.engine.lazy import lazy
@@ -139,8 +140,7 @@ def add_information(
             logit, guessing = parameters[item, traits], parameters[item, traits + 1]
             for k in range(traits):
                 logit += parameters[item, k] * ability[i, k]
-            known = 1 / (1 + np.exp(-min(max(logit, -35.0), 35.0)))
-            share = (1 - guessing) * known**2 * (1 - known) / (guessing + (1 - guessing) * known)
+            share = response.information(response.both_tails(logit)[0], guessing)
             for k in range(traits):
                 for m in range(traits):
                     information[i, k, m] += share * parameters[item, k] * parameters[item, m]

@@ -35,17 +35,19 @@ class Checkpoints:
         self._due = time.monotonic() + seconds
         self._failure: str | None = None
         self._begun = self.folder is not None and self.folder.is_dir()
-        self._journal = Journal(self._read(), self._record)
+        self._recalled = 0
 
     @contextmanager
     def kept(self) -> Iterator[None]:
+        journal = Journal(self._read(), self._record)
         try:
-            with keeping(None if self.folder is None else self._journal):
+            with keeping(None if self.folder is None else journal):
                 yield
         except BaseException:
             if self._begun:
                 self._save()
             raise
+        self._recalled = journal.recalled
 
     def discard(self) -> None:
         if self.folder is not None:
@@ -53,8 +55,8 @@ class Checkpoints:
 
     def notes(self) -> list[str]:
         notes = []
-        if self._journal.recalled:
-            reused = count(self._journal.recalled, "step")
+        if self._recalled:
+            reused = count(self._recalled, "step")
             notes.append(f"Resumed from a checkpoint, which held {reused} of the fit.")
         if self._failure is not None:
             notes.append(f"A checkpoint could not be written ({self._failure}).")

@@ -1,6 +1,8 @@
+import gc
 import os
 import signal
 import socket
+import time
 from dataclasses import replace
 from functools import cache
 
@@ -63,6 +65,20 @@ def test_scores_are_the_same_to_the_last_digit(client, name, options):
     pd.testing.assert_frame_equal(there, here, check_exact=True)
 
 
+def test_a_finished_fit_holds_nothing_on_the_workers(client, tmp_path):
+    gc.collect()
+    gc.disable()  # a cycle would keep the log there until the next collection
+    try:
+        before = set(client.futures)
+        bankaudit.calibrate(ordinary_log(), tmp_path, scheduler=client)
+        deadline = time.monotonic() + 10  # the client lets go on a thread of its own
+        while set(client.futures) - before and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert set(client.futures) <= before
+    finally:
+        gc.enable()
+
+
 def test_the_command_takes_an_address(client, tmp_path):
     bankaudit.ingest(adaptive()[0].to_frame(), tmp_path / "store")
     for name, more in ("here", []), ("there", ["--scheduler", client.scheduler.address]):
@@ -72,19 +88,20 @@ def test_the_command_takes_an_address(client, tmp_path):
         assert (tmp_path / "there" / file).read_bytes() == (tmp_path / "here" / file).read_bytes()
 
 
-def test_a_worker_killed_in_mid_fit_changes_nothing(tmp_path):
+@pytest.mark.parametrize("killed", [1, 2])
+def test_workers_killed_in_mid_fit_change_nothing(killed, tmp_path):
     bankaudit.ingest(adaptive()[0].to_frame(), tmp_path)
     with two_workers() as own:
-        victim = next(iter(own.cluster.workers.values()))
-        address = victim.worker_address
+        victims = dict(list(own.run(os.getpid).items())[:killed])
 
         def kill():
-            assert own.has_what()[address]  # so its part of the log is lost with it
-            os.kill(victim.pid, signal.SIGKILL)
+            assert all(own.has_what()[address] for address in victims)  # so parts are lost
+            for process in victims.values():
+                os.kill(process, signal.SIGKILL)
 
         with after_steps(8, kill):
             there = bankaudit.calibrate(tmp_path, scheduler=own)
-        assert address not in own.nthreads()
+        assert victims.keys().isdisjoint(own.nthreads())
     assert_same_run(there, bankaudit.calibrate(tmp_path))
 
 
