@@ -79,6 +79,7 @@ class Fitter:
         own[:, : plan.n_traits] = plan.pattern & (model not in ("rasch", "1pl"))
         own[:, -2], own[:, -1] = True, model == "3pl"
         own &= plan.moving[:, None]
+        own[plan.crowded, :-2] = own[plan.crowded, -1] = False
         if model == "1pl" and plan.inherited_slope is None:
             shared[plan.moving, 0] = 0
         unguided = prior == "none" or (prior != "learned" and "c" not in parse_prior(prior))
@@ -90,7 +91,10 @@ class Fitter:
         shaky = ~plan.estimable & (plan.constant | (own.sum(axis=1) > 1))
         priors: list[Prior] = [Weak(plan.n_traits, own & shaky[:, None], plan.origin)]
         if prior == "learned":
-            priors = [LocationPrior(layout, plan.origin), SlopePrior(layout, plan.fixed)]
+            priors = [
+                LocationPrior(layout, plan.origin, plan.unlocated),
+                SlopePrior(layout, plan.fixed),
+            ]
         elif prior != "none":
             stated = Stated(parse_prior(prior), own)
             priors = [

@@ -11,7 +11,7 @@ import numpy as np
 
 from bankaudit.calibration.layout import Layout
 from bankaudit.calibration.priors import Evidence, Prior, Terms, weighted_span
-from bankaudit.model.arrays import Floats
+from bankaudit.model.arrays import Bools, Floats
 
 _DEGREES = 4.0
 _FEWEST_ITEMS = 20
@@ -25,15 +25,16 @@ pretest item seeded at random."""
 class LocationPrior(Prior):
     """The logit at the audience's mean ability follows a t distribution with a learned spread."""
 
-    def __init__(self, layout: Layout, origin: Floats) -> None:
+    def __init__(self, layout: Layout, origin: Floats, exempt: Bools) -> None:
         self.traits, self.origin = layout.traits, np.append(origin, 1)
         self.rows = np.flatnonzero(layout.own[:, layout.traits])
+        self.applies = ~exempt[self.rows]
         self.audience = np.zeros((len(self.rows), self.traits + 1))
         self.root = np.zeros(len(self.rows))  # of each item's prior precision
         self.span: Floats = np.zeros((len(self.rows), 0))
         self.sd: float | None = None
         self.updates = 0
-        self.learning = len(self.rows) >= _FEWEST_ITEMS
+        self.learning = int(self.applies.sum()) >= _FEWEST_ITEMS
 
     def terms(self, working: Floats) -> Terms:
         _, gradient, precision = super().terms(working)
@@ -77,7 +78,7 @@ class LocationPrior(Prior):
             square = (doubt * information * residual) ** 2 + doubt
             trust = (_DEGREES + 1) / (_DEGREES + square / variance)
             variance = max((trust @ square + 3) / (trust.sum() + 3), _LEAST_SD**2)
-        before, self.root = self.root, np.sqrt(trust / variance)
+        before, self.root = self.root, np.sqrt(trust / variance) * self.applies
         self.span, self.sd = weighted_span(predictors, self.root), float(np.sqrt(variance))
         force = (self.root**2 - before**2) * residual * information * doubt
         self.updates += 1

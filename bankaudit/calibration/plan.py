@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from bankaudit.calibration.crowding import without_location_prior, without_slopes
 from bankaudit.calibration.settings import Settings
 from bankaudit.engine.logs import parts_of
 from bankaudit.engine.parts import Sums
@@ -59,6 +60,21 @@ class Plan:
         return ~self.fixed & (
             ~self.constant if self.settings.prior == "none" else self.counts[0] > 0
         )
+
+    @cached_property
+    def _own_slopes(self) -> Bools:
+        return self.moving & (self.settings.model not in ("rasch", "1pl"))
+
+    @cached_property
+    def crowded(self) -> Bools:
+        """Items whose slopes and guessing stay at their starting values."""
+        return without_slopes(self.responses, self.counts[0], self._own_slopes)
+
+    @cached_property
+    def unlocated(self) -> Bools:
+        """Items that the learned prior on location leaves alone."""
+        free, guessing = self._own_slopes & ~self.crowded, self.settings.model == "3pl"
+        return without_location_prior(self.responses, self.counts[0], free, guessing)
 
     @cached_property
     def origin(self) -> Floats:

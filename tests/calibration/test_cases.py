@@ -270,3 +270,35 @@ def test_a_few_long_tests_among_short_ones_are_integrated_exactly(long_tests):
     scores = bankaudit.score(log, fit)
     assert np.abs((fit.persons["theta"] - scores["theta"]) / scores["se"]).max() < 0.05
     assert np.abs(fit.persons["se"] / scores["se"] - 1).max() < 0.08
+
+
+def with_long_tests(people, length):
+    long = fixed_form(true_items(length, seed=3)[12:], abilities(people, seed=4), seed=5)
+    common = fixed_form(true_items(), abilities(people, seed=4), seed=6)
+    return pd.concat([long, common]).assign(person=lambda x: x["person"] + 5000)
+
+
+@pytest.mark.parametrize(("people", "length"), [(1, 2000), (3, 1000), (12, 4000)])
+def test_a_few_people_on_very_many_items_leave_the_others_alone(people, length):
+    alone = bankaudit.calibrate(ordinary_log()).items.set_index("item")
+    fit = bankaudit.calibrate(pd.concat([ordinary_log(), with_long_tests(people, length)]))
+    items = fit.items.set_index("item")
+    assert fit.converged
+    assert (np.abs(items["a"][alone.index] - alone["a"]) < 1.5 * alone["se_a"]).all()
+    assert fit.persons["theta"].abs().max() < 4
+
+
+def test_a_held_slope_is_not_passed_off_as_an_estimate():
+    log = pd.concat([ordinary_log(), with_long_tests(4, 500)])
+    items = bankaudit.calibrate(log, min_responses=3).items
+    held = items[(items["n"] == 4) & items["a"].notna()]
+    assert len(held) > 100
+    assert held["reason"].str.contains("typical").all()
+    assert held["se_a"].isna().all()
+
+
+@pytest.mark.parametrize(("people", "size"), [(40, 200), (100, 900)])
+def test_3pl_slopes_stay_in_scale_when_items_outnumber_people(people, size):
+    items = true_items(size, guessing=0.17)
+    fit = bankaudit.calibrate(fixed_form(items, abilities(people, seed=9), seed=20), model="3pl")
+    assert 0.75 < fit.items["a"].median() / items["a1"].median() < 1.3

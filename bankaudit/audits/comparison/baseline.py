@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bankaudit.audits.findings import CannotAudit
+from bankaudit.calibration.crowding import without_slopes
 from bankaudit.model.arrays import Bools, Floats
 from bankaudit.model.bank import Bank
 from bankaudit.model.cohort import Cohort
@@ -97,13 +98,18 @@ class Baseline:
             counts[: len(extras)] = pd.to_numeric(extras["n"], errors="coerce").astype(float)
         return np.where(counts > 0, counts, np.nan)
 
+    @cached_property
+    def _new_slopes(self) -> Bools:
+        new = ~self.banked & (self.n > 0) & self.has_own_slopes
+        return new & ~without_slopes(self.log, self.n.astype(int), new)
+
     def free(self, intercepts: Bools | bool = False, slopes: Bools | bool = False) -> Bools:
         """The mask that frees those parameters, and the answered items that are not banked."""
         new = ~self.banked & (self.n > 0)
         free = np.zeros(self.parameters.shape, bool)
         free[:, -2] = intercepts | slopes | new
         loaded = self.parameters[:, :-2] != 0
-        free[:, :-2] = np.reshape(slopes, (-1, 1)) & loaded | (new & self.has_own_slopes)[:, None]
+        free[:, :-2] = np.reshape(slopes, (-1, 1)) & loaded | self._new_slopes[:, None]
         return free
 
     def first_cohort(self, groups: int = 1) -> Cohort:
