@@ -45,7 +45,8 @@ def maximise(
     """`resume` is a vector to go on from, on the nodes as they are."""
     sample = objective.sample
     vector = objective.start() if resume is None else resume
-    movable = resume is None and objective.unpack(vector)[1].histogram is None
+    shaped = objective.unpack(vector)[1].histogram is not None
+    movable = resume is None and not shaped
     if movable and sample.rule.adaptive:
         sample.settle(*objective.unpack(vector))
     climber = Climber(objective, objective.at(vector))
@@ -56,7 +57,9 @@ def maximise(
         learning = any(prior.learning for prior in objective.priors)
         # While the prior is still being learned, precision would be wasted.
         goal = max(tolerance, 0.1) if learning else tolerance
-        arrived = climber.climb(metric, min(_STEPS_PER_ROUND, most - before), goal)
+        # A histogram's own curvature is known only roughly, so the climb must go on to learn it.
+        steps = _STEPS_PER_ROUND * (5 if shaped and not learning else 1)
+        arrived = climber.climb(metric, min(steps, most - before), goal)
         point, distance = climber.point, climber.distance
         if climber.iterations >= most and (learning or not arrived):
             return Estimate(objective, point, metric, distance, False, climber.iterations)
