@@ -46,6 +46,16 @@ class Block:
         means = cohort.attempt_means(self.group, self.covariates)
         return self.with_nodes(means, np.linalg.cholesky(cohort.covs)[self.group])
 
+    def take(self, rows: Ints) -> "Block":
+        """These attempts, given in order, as a log of their own."""
+        if len(rows) == len(self.group):
+            return replace(self, attempts=slice(0, len(rows)))
+        lengths = self.starts[rows + 1] - self.starts[rows]
+        starts = np.concatenate([[0], np.cumsum(lengths)])
+        entries = np.repeat(self.starts[rows] - starts[:-1], lengths) + np.arange(starts[-1])
+        place = slice(0, len(rows)), slice(0, len(entries))
+        return Block(*place, starts, self.codes[entries], *self._per_attempt(rows))
+
     def cut(self, responses: float) -> list["Block"]:
         """Pieces of about that many responses."""
         edges = even_edges(self.starts, responses).tolist()
@@ -54,7 +64,15 @@ class Block:
     def _piece(self, first: int, end: int) -> "Block":
         responses = slice(int(self.starts[first]), int(self.starts[end]))
         starts = self.starts[first : end + 1] - responses.start
-        per_attempt = (self.group, self.covariates, self.weight, self.centre, self.factor)
-        own: list[Any] = [values[first:end] for values in per_attempt]
         attempts = slice(self.attempts.start + first, self.attempts.start + end)
-        return Block(attempts, responses, starts, self.codes[responses], *own)
+        return Block(
+            attempts,
+            responses,
+            starts,
+            self.codes[responses],
+            *self._per_attempt(slice(first, end)),
+        )
+
+    def _per_attempt(self, rows: Ints | slice) -> list[Any]:
+        columns = self.group, self.covariates, self.weight, self.centre, self.factor
+        return [values[rows] for values in columns]

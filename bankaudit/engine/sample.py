@@ -1,9 +1,8 @@
 """A log with the nodes it is integrated on. Every pass over posteriors starts here."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 from operator import itemgetter
-from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,49 +11,16 @@ from bankaudit.engine.journal import remembered
 from bankaudit.engine.logs import block_responses, parts_of
 from bankaudit.engine.nodes import better_grid, grid_on_prior, nodes_on_posteriors, survey
 from bankaudit.engine.parts import Parts, Sums, add_up, end_to_end
+from bankaudit.engine.passes import Pass
 from bankaudit.engine.posterior import Posterior
-from bankaudit.engine.tables import Tables, tables_by_item
-from bankaudit.engine.workers import in_order
 from bankaudit.model.arrays import Bools, Floats, Ints
 from bankaudit.model.cohort import Cohort
 from bankaudit.model.log import Log
 from bankaudit.model.population import Population
 from bankaudit.model.quadrature import Rule, adaptive_rule
 
-Result = TypeVar("Result")
-
 _TABLE_CELLS = 1 << 19
 _FIRST_GRID = grid_on_prior(Cohort.of(Population.standard()))
-
-
-class Pass:
-    """The posteriors of one part's blocks under given parameters. It holds none of the log."""
-
-    def __init__(
-        self, parameters: Floats, cohort: Cohort, rule: Rule, turning: bool, size: float
-    ) -> None:
-        self.parameters, self.cohort = np.ascontiguousarray(parameters, float), cohort
-        self.rule, self.turning, self.size = rule, turning, size
-
-    @cached_property
-    def _tables(self) -> Tables | None:
-        return None if self.rule.adaptive else tables_by_item(self.parameters, self.rule.nodes)
-
-    def __reduce__(self) -> tuple[Any, ...]:  # the tables are quicker to make than to send
-        return Pass, (self.parameters, self.cohort, self.rule, self.turning, self.size)
-
-    def posterior(self, block: Block) -> Posterior:
-        rule = self.rule.turned(block.attempts.start) if self.turning else self.rule
-        return Posterior(block, rule, self.parameters, self.cohort, self._tables)
-
-    def over(self, part: Block, work: Callable[[Posterior], Result]) -> Iterator[Result]:
-        """`work` on each block's posterior, in order, on any threads that are spare."""
-
-        def on_block(block: Block) -> Result:
-            with np.errstate(all="ignore"):  # a trial step may be wild; callers test the sum
-                return work(self.posterior(block))
-
-        return in_order(on_block, part.cut(self.size))
 
 
 class Sample:
@@ -157,15 +123,9 @@ class Sample:
             lambda: self.parts.total(lambda part: add_up(each.over(part, work))),
         )
 
-    def joined(
-        self,
-        work: Callable[[Posterior], Sums],
-        parameters: Floats,
-        cohort: Cohort,
-        size: float | None = None,
-    ) -> Sums:
+    def joined(self, work: Callable[[Posterior], Sums], parameters: Floats, cohort: Cohort) -> Sums:
         """Each array that `work` returns, laid end to end. For rows per attempt, not response."""
-        each = self.under(parameters, cohort, size)
+        each = self.under(parameters, cohort)
         return self.parts.joined(lambda part: end_to_end(each.over(part, work)))
 
     def abilities(self, parameters: Floats, cohort: Cohort) -> tuple[Floats, Floats]:

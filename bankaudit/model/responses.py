@@ -13,6 +13,7 @@ from bankaudit.model.log import Log
 
 PER_RESPONSE = ("item", "score", "position", "seconds", "timestamp", "option", "pretest")
 OPTIONAL = (*PER_RESPONSE[2:], "skips")
+_ROW = pd.Index(["row"])  # made once: it is most of the cost of a small frame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,7 +68,7 @@ class Responses(Log):
         rows = np.arange(end - first) + (first if row is None else row)
         return Responses(
             self.items,
-            pd.DataFrame({"row": rows}, copy=False),
+            pd.DataFrame(rows[:, None], columns=_ROW, copy=False),
             self.starts[first : end + 1] - span.start,
             skips=skips,
             **{name: getattr(self, name)[span] for name in filter(self.has, PER_RESPONSE)},

@@ -8,7 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bankaudit.engine.blocks import Block
 from bankaudit.engine.logs import parts_of
+from bankaudit.engine.parts import end_to_end
+from bankaudit.engine.passes import Pass
 from bankaudit.engine.posterior import Posterior
 from bankaudit.engine.sample import Sample
 from bankaudit.errors import DesignError
@@ -85,12 +88,15 @@ def posterior_scores(
 
 def _on_grids(job: _Job) -> tuple[Floats, ...]:
     """Everyone starts on one grid. Whoever it is too short or coarse for moves to the next."""
-    waiting = {(0, 0): np.arange(job.responses.n_attempts)}
+    size = job.responses.n_attempts
+    offsets = np.empty((size, 0)) if job.offsets is None else job.offsets
+    whole = Block.of(1, job.responses, np.zeros(size, np.int32), offsets, np.ones(size))
+    waiting = {(0, 0): np.arange(size)}
     scores: list[Floats] = []
     while waiting:
         widenings, halvings = tier = min(waiting)
         rows = np.sort(waiting.pop(tier))
-        *found, short, coarse = _pass(job, rows, _grid(job, widenings, halvings))
+        *found, short, coarse = _pass(job, whole, rows, _grid(job, widenings, halvings))
         for earlier, better in zip(scores, found, strict=False):
             earlier[rows] = better
         scores = scores or found
@@ -115,16 +121,13 @@ def _grid(job: _Job, widenings: int, halvings: int) -> Rule:
     return grid(low, high, step / 2**halvings)
 
 
-def _pass(job: _Job, rows: Ints, rule: Rule) -> tuple[Values, ...]:
+def _pass(job: _Job, whole: Block, rows: Ints, rule: Rule) -> tuple[Values, ...]:
     """These attempts' scores; and whom the grid was too short, and too coarse, for."""
-    part, bank, parameters = job.responses, job.bank, job.bank.parameters
-    if len(rows) < part.n_attempts:
-        part = _only(part, rows)
-    if part.n_responses < 20 * bank.n_items:  # tabulate only the items that were given
-        used = np.unique(part.item)
-        part, parameters = part.on_items(bank.items[used]), parameters[used]
-    sample = Sample(part, covariates=None if job.offsets is None else job.offsets[rows])
-    sample.use(rule)
+    block, parameters = whole.take(rows), job.bank.parameters
+    if len(block.codes) < 20 * len(parameters):  # tabulate only the items that were given
+        used, item = np.unique(block.codes >> 1, return_inverse=True)
+        block = replace(block, codes=(2 * item + (block.codes & 1)).astype(np.uint32))
+        parameters = parameters[used]
 
     def work(posterior: Posterior) -> tuple[Values, ...]:
         weights = posterior.weights
@@ -132,17 +135,8 @@ def _pass(job: _Job, rows: Ints, rule: Rule) -> tuple[Values, ...]:
         coarse = np.einsum("iq,iq->i", weights, weights) > _CROWDED
         return *job.scores(posterior, rows[posterior.block.attempts]), short, coarse
 
-    size = max(400_000 // rule.size, 1) * part.n_responses // part.n_attempts
-    return sample.joined(work, parameters, job.cohort, size)
-
-
-def _only(responses: Responses, rows: Ints) -> Responses:
-    """The items and scores of a few attempts, without a pass over the whole log."""
-    lengths = responses.lengths[rows]
-    starts = np.concatenate([[0], np.cumsum(lengths)])
-    entries = np.repeat(responses.starts[rows] - starts[:-1], lengths) + np.arange(starts[-1])
-    item, score = responses.item[entries], responses.score[entries]
-    return Responses(responses.items, responses.attempts.iloc[rows, :0], starts, item, score)
+    size = max(400_000 // rule.size, 1) * len(block.codes) // len(rows)
+    return end_to_end(Pass(parameters, job.cohort, rule, False, size).over(block, work))
 
 
 def _on_own_nodes(job: _Job) -> tuple[Floats, ...]:

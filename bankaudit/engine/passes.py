@@ -1,0 +1,47 @@
+"""One pass: the posteriors of a part's blocks, under given parameters."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bankaudit.engine.blocks import Block
+from bankaudit.engine.posterior import Posterior
+from bankaudit.engine.tables import Tables, tables_by_item
+from bankaudit.engine.workers import in_order
+from bankaudit.model.arrays import Floats
+from bankaudit.model.cohort import Cohort
+from bankaudit.model.quadrature import Rule
+
+Result = TypeVar("Result")
+
+
+class Pass:
+    """It holds none of the log, so work may refer to it. A block has about `size` responses."""
+
+    def __init__(
+        self, parameters: Floats, cohort: Cohort, rule: Rule, turning: bool, size: float
+    ) -> None:
+        self.parameters, self.cohort = np.ascontiguousarray(parameters, float), cohort
+        self.rule, self.turning, self.size = rule, turning, size
+
+    @cached_property
+    def _tables(self) -> Tables | None:
+        return None if self.rule.adaptive else tables_by_item(self.parameters, self.rule.nodes)
+
+    def __reduce__(self) -> tuple[Any, ...]:  # the tables are quicker to make than to send
+        return Pass, (self.parameters, self.cohort, self.rule, self.turning, self.size)
+
+    def posterior(self, block: Block) -> Posterior:
+        rule = self.rule.turned(block.attempts.start) if self.turning else self.rule
+        return Posterior(block, rule, self.parameters, self.cohort, self._tables)
+
+    def over(self, part: Block, work: Callable[[Posterior], Result]) -> Iterator[Result]:
+        """`work` on each block's posterior, in order, on any threads that are spare."""
+
+        def on_block(block: Block) -> Result:
+            with np.errstate(all="ignore"):  # a trial step may be wild; callers test the sum
+                return work(self.posterior(block))
+
+        return in_order(on_block, part.cut(self.size))
