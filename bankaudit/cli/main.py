@@ -1,6 +1,9 @@
 """The entry point: the list of commands, and errors turned into messages."""
 
+import atexit
 import gc
+import os
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -50,10 +53,23 @@ def main() -> None:
 
 def run() -> None:
     """`main` as a process of its own."""
-    # Imports make a million long-lived objects. Searching them for garbage, as they load and
-    # again at exit, takes a fifth of a short command's time.
-    gc.set_threshold(200_000, 50, 50)
+    # Imports make many long-lived objects, and searching them for garbage would take a fifth of a
+    # short command's time.
+    gc.set_threshold(1_000_000, 10, 10)
+    # BLAS is held to one thread anyway, and its idle ones spin while the imports need the cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    statuses: list[int] = []
+    atexit.register(_leave, statuses)  # registered before any library's handler, so it runs last
     try:
         main()
-    finally:
-        gc.freeze()
+    except SystemExit as done:
+        statuses += [done.code] if isinstance(done.code, int) else []
+        raise
+
+
+def _leave(statuses: list[int]) -> None:
+    """All is written by now, and unloading the libraries one object at a time is slow."""
+    for status in statuses:
+        for stream in filter(None, [sys.stdout, sys.stderr]):
+            stream.flush()
+        os._exit(status)
