@@ -50,7 +50,7 @@ def running_on(scheduler: Any, threads: int | None) -> Iterator[None]:
                 from bankaudit.engine.cluster import connected
             except ImportError as error:
                 raise ClusterError(
-                    "--scheduler needs Dask: pip install 'bankaudit[dask]'."
+                    "--scheduler needs Dask: install the extra bankaudit[dask]."
                 ) from error
             stack.callback(_host.reset, _host.set(stack.enter_context(connected(scheduler))))
         yield
