@@ -18,8 +18,6 @@ class Block:
 
     attempts: slice
     """Its place in the log."""
-    responses: slice
-    """Its place in its part."""
     starts: Ints
     codes: Ints
     """2 * item + score."""
@@ -35,9 +33,9 @@ class Block:
         traits: int, part: Responses, group: Ints, covariates: Floats, weight: Floats
     ) -> "Block":
         first, size = int(part.attempts["row"].iat[0]), part.n_attempts
-        place = slice(first, first + size), slice(0, part.n_responses)
+        place = slice(first, first + size)
         nodes = np.zeros((size, traits)), np.tile(np.eye(traits), (size, 1, 1))
-        return Block(*place, part.starts, part.codes(), group, covariates, weight, *nodes)
+        return Block(place, part.starts, part.codes(), group, covariates, weight, *nodes)
 
     def with_nodes(self, centre: Floats, factor: Floats) -> "Block":
         return replace(self, centre=centre, factor=factor)
@@ -53,8 +51,7 @@ class Block:
         lengths = self.starts[rows + 1] - self.starts[rows]
         starts = np.concatenate([[0], np.cumsum(lengths)])
         entries = np.repeat(self.starts[rows] - starts[:-1], lengths) + np.arange(starts[-1])
-        place = slice(0, len(rows)), slice(0, len(entries))
-        return Block(*place, starts, self.codes[entries], *self._per_attempt(rows))
+        return Block(slice(0, len(rows)), starts, self.codes[entries], *self._per_attempt(rows))
 
     def cut(self, responses: float) -> list["Block"]:
         """Pieces of about that many responses."""
@@ -65,13 +62,7 @@ class Block:
         responses = slice(int(self.starts[first]), int(self.starts[end]))
         starts = self.starts[first : end + 1] - responses.start
         attempts = slice(self.attempts.start + first, self.attempts.start + end)
-        return Block(
-            attempts,
-            responses,
-            starts,
-            self.codes[responses],
-            *self._per_attempt(slice(first, end)),
-        )
+        return Block(attempts, starts, self.codes[responses], *self._per_attempt(slice(first, end)))
 
     def _per_attempt(self, rows: Ints | slice) -> list[Any]:
         columns = self.group, self.covariates, self.weight, self.centre, self.factor
