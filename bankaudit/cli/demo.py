@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from bankaudit.cli import computing
 from bankaudit.cli.terminal import say, show_table
 
 
@@ -16,7 +17,7 @@ from bankaudit.cli.terminal import say, show_table
     show_default=True,
     help="Folder to write.",
 )
-@click.option("--threads", type=click.IntRange(min=1), help="Threads.  [default: one per core]")
+@computing.threads
 def command(output: Path, threads: int | None) -> None:
     """See the whole workflow, on a made-up bank with planted faults."""
     say(f"Making two quarters' logs of an adaptive test in {output}, with planted faults.")

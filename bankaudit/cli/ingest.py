@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from bankaudit.cli import computing
 from bankaudit.cli.log_options import log_options
 from bankaudit.cli.terminal import say, show_run, show_table
 from bankaudit.files.logs.options import LogOptions
@@ -21,7 +22,7 @@ from bankaudit.files.logs.options import LogOptions
     help="A new or existing store.",
 )
 @click.option("--check", is_flag=True, help="Print the data-quality summary and write nothing.")
-@click.option("--threads", type=click.IntRange(1), help="[default: one per core]")
+@computing.threads
 @log_options
 def command(
     files: tuple[Path, ...],
