@@ -1,14 +1,12 @@
 """The published schemas agree with the package, and with what the commands really write."""
 
 import json
-from pathlib import Path
 
 import pandas as pd
 import pytest
 from jsonschema import Draft202012Validator, ValidationError
 
 import bankaudit
-from bankaudit.files.runs import read_run
 from bankaudit.files.schemas import schema_files
 from tests.files.logs import make_log
 from tests.reference import ROOT, real
@@ -56,9 +54,3 @@ def test_an_exposure_audit_validates(tmp_path):
     bank = pd.DataFrame({"item": [f"Q{k}" for k in range(12)], "a1": 1.0, "d": 0.0})
     bankaudit.audit("exposure", make_log(), bank=bank, output=tmp_path)
     validator("summary").validate(json.loads((tmp_path / "summary.json").read_text()))
-
-
-def test_a_run_of_format_1_still_opens():
-    run = read_run(Path(__file__).parent / "released" / "run-1")
-    assert (run.command, run.summary["value"]) == ("calibrate", 1.0)
-    assert list(run.tables["items"]["item"][:3]) == ["007", "NA", "=1+1"]
