@@ -18,7 +18,7 @@ from bankaudit.audits.comparison.compare import (
 from bankaudit.audits.comparison.verdicts import clearest_first
 from bankaudit.audits.comparison.whole_bank import comparison_notes, whole_bank_flags
 from bankaudit.audits.drift_calendar import Calendar
-from bankaudit.audits.drift_changes import response_changes, time_changes
+from bankaudit.audits.drift_changes import ONSET, response_changes, time_changes
 from bankaudit.audits.drift_history import History, history
 from bankaudit.audits.drift_times import TimeDrift, time_drift
 from bankaudit.audits.findings import (
@@ -109,7 +109,7 @@ def _item_findings(
         moved = response_changes(comparison, past, settings.monitor).iloc[: len(ids)]
         rows.append(drift_rows.of_responses(ids, moved, settings.min_effect))
         shown = ["n", "slope", "difficulty", "effect", "se", "slope_ratio", "se_slope_ratio"]
-        items = items.join(moved[[*shown, "robust_z", "d2", "onset"]])
+        items = items.join(moved[[*shown, "robust_z", "d2", *ONSET]])
     if times is not None:
         share = fdr * (1 if comparison is None else _SHARE_FOR_TIMES)
         timed = time_changes(times, past, settings.monitor, share, settings.min_time_effect)
@@ -173,7 +173,7 @@ def _cohort_table(comparison: Comparison, calendar: Calendar) -> pd.DataFrame:
 
 def _alarms(ids: pd.Index, past: History) -> pd.DataFrame:
     names = {"item": "item", "alarm": "alarm", "chart": "change", "onset": "onset"}
-    names["delay"] = "responses"
+    names |= {"delay": "responses", "onset_from": "onset_from", "onset_to": "onset_to"}
     rung = pd.concat([frame.assign(item=ids) for frame in (past.responses, past.times)])
     rung = rung[rung["alarm"] != ""].sort_values(["alarm", "delay"], kind="stable")
     return rung[list(names)].rename(columns=names).astype({"responses": int}).reset_index(drop=True)

@@ -16,6 +16,8 @@ from bankaudit.model.robust import robust_z
 
 _FLATTEST_WITH_B = 0.3  # of the banked slope; flatter, and b says nothing
 
+ONSET = ["onset", "onset_from", "onset_to"]
+
 
 def response_changes(comparison: Comparison, past: History | None, monitor: bool) -> pd.DataFrame:
     """A row per item. `effect` is the change in b, and `change` that of the intercept."""
@@ -110,7 +112,7 @@ def _with_sizes(
     `lately` is that measure for every item whose responses and times share an onset.
     """
     if past is None or dated is None:
-        texts = {"onset": "", "alarm": "", "within": False, "step": np.nan}
+        texts = dict.fromkeys([*ONSET, "alarm"], "") | {"step": np.nan}
         return table.assign(change=change, change_se=se, lately=change, lately_se=se, **texts)
     inside = dated["since"] < dated["n"]
     within, shared = inside & table["flag"], inside & (table["flag"] | past.together)
@@ -120,8 +122,7 @@ def _with_sizes(
         change_se=since_se.where(within, se),
         lately=since.where(shared, change),
         lately_se=since_se.where(shared, se),
-        onset=dated["onset"].where(table["flag"], ""),
+        **{name: dated[name].where(table["flag"], "") for name in ONSET},
         alarm=dated["alarm"],
-        within=within,
         step=dated["step"],
     )

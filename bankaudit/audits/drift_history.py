@@ -11,7 +11,7 @@ from bankaudit.audits.comparison.compare import LEAST_RESPONSES, Comparison
 from bankaudit.audits.comparison.scores import Tally
 from bankaudit.audits.drift_calendar import Calendar
 from bankaudit.audits.drift_monitor import Chart, Stream
-from bankaudit.audits.drift_onset import onsets, step
+from bankaudit.audits.drift_onset import onset_interval, onsets, step
 from bankaudit.audits.drift_periods import period_sums, period_table
 from bankaudit.audits.drift_times import TimeDrift
 from bankaudit.audits.drift_trails import Trails, along_trails
@@ -21,7 +21,9 @@ from bankaudit.model.log import Log
 
 _WILDEST_TIME = 3.0  # SDs; one rapid guess or long pause must not ring an alarm
 _NUMBERS = ["n", "step_p", "step", "change", "variance", "since", "evidence", "delay"]
-_TEXTS = ["onset", "alarm", "chart"]
+_TEXTS = ["onset", "onset_from", "onset_to", "alarm", "chart"]
+
+BEFORE_THE_LOG = "before this log"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +31,9 @@ class History:
     """`responses` and `times` have a row per item.
 
     `change` (of the intercept, or in log seconds) and its `variance` are from the `onset` on,
-    which `since` responses follow. `delay` counts the item's responses up to its first `alarm`.
+    which `since` responses follow. `onset_from` and `onset_to` are the ends of its 95% interval,
+    and the first may be `BEFORE_THE_LOG`. `delay` counts the item's responses up to its first
+    `alarm`.
     """
 
     responses: pd.DataFrame
@@ -128,7 +132,7 @@ class _Follower:
                 "change": float(change),
                 "variance": 1 / information + stream.error,
                 "since": len(stamps) - start,
-                "onset": _day(stamps[start]),
+                **_onset_days(stream, start, stamps),
                 **self._first_alarm([charts[k] for k in own], paths[own], stamps),
             }
         return found
@@ -141,6 +145,16 @@ class _Follower:
             chart = charts[paths[:, delay].argmax()]
             alarm |= {"delay": delay, "alarm": _day(stamps[delay - 1]), "chart": chart.name}
         return alarm
+
+
+def _onset_days(stream: Stream, start: int, stamps: Dates) -> dict[str, str]:
+    """A change came between two responses, so the interval opens at the last one before it."""
+    fewest, most = onset_interval(stream)
+    return {
+        "onset": _day(stamps[start]),
+        "onset_from": _day(stamps[fewest - 1]) if fewest else BEFORE_THE_LOG,
+        "onset_to": _day(stamps[most]),
+    }
 
 
 def _day(stamp: np.datetime64) -> str:

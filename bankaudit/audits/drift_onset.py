@@ -4,12 +4,12 @@ import numpy as np
 
 from bankaudit.audits.comparison.verdicts import unskewed
 from bankaudit.audits.drift_monitor import Stream, explained
-from bankaudit.model.arrays import Floats
+from bankaudit.model.arrays import Bools, Floats
 
 _LEAST_SIDE = 25  # responses before and after a step that is tested
 _LEAST_SINCE = 10
-_CLEAR_START = 4.0  # chi-square that a date within the log must gain over its first day
-_SAME_DATE = 6.0
+_PLAUSIBLE = -2 * np.log(1 - np.sqrt(0.95))
+"""Siegmund's 95% bound on the chi-square that the true change point loses to the likeliest."""
 
 
 def step(stream: Stream, skew: float = 0.0) -> tuple[float, float]:
@@ -34,16 +34,25 @@ def step(stream: Stream, skew: float = 0.0) -> tuple[float, float]:
 
 
 def onsets(streams: list[Stream]) -> tuple[list[int], bool]:
-    """The number of responses before each stream left the bank; 0 if it had already.
+    """The number of responses before each stream left the bank; 0 if it may have already.
 
     Responses and times that agree on a date share it, which sharpens it, and then the second
     result is true.
     """
     gains = [_gain(stream) for stream in streams]
-    joint = _best(np.sum(gains, axis=0))
-    if all(gain[joint] >= gain.max() - _SAME_DATE for gain in gains):
+    own = [0 if _plausible(gain)[0] else int(gain.argmax()) for gain in gains]
+    joint = int(np.sum(gains, axis=0).argmax()) if any(own) else 0
+    if all(_plausible(gain)[joint] for gain in gains):
         return [joint] * len(gains), True
-    return [_best(gain) for gain in gains], False
+    return own, False
+
+
+def onset_interval(stream: Stream) -> tuple[int, int]:
+    """The fewest and the most responses before the change, by likelihood ratio at 95%."""
+    plausible = _plausible(_gain(stream))
+    places = np.flatnonzero(plausible)
+    # The last few responses are never tried as an onset, so they cannot be ruled out either.
+    return int(places[0]), len(stream.score) - 2 if plausible[-1] else int(places[-1])
 
 
 def _gain(stream: Stream) -> Floats:
@@ -52,8 +61,19 @@ def _gain(stream: Stream) -> Floats:
     score, information = stream.score[head], stream.information[head]
     after = (stream.score[-1] - score) ** 2 / np.maximum(stream.information[-1] - information, 1e-9)
     gain: Floats = after + 2 * explained(stream.error, score, information)
-    return gain
+    return gain / _dispersion(stream, int(gain.argmax()))
 
 
-def _best(gain: Floats) -> int:
-    return int(gain.argmax()) if gain.max() > gain[0] + _CLEAR_START else 0
+def _dispersion(stream: Stream, start: int) -> float:
+    """How much more the scores vary after a change than the bank expects, as in quasi-likelihood.
+
+    An easy item that turns hard gives many surprises, each of which says less than it seems to.
+    """
+    score, information = np.diff(stream.score[start:]), np.diff(stream.information[start:])
+    total = max(float(information.sum()), 1e-9)
+    return max(float(np.sum((score - information * score.sum() / total) ** 2)) / total, 1.0)
+
+
+def _plausible(gain: Floats) -> Bools:
+    plausible: Bools = gain >= gain.max() - _PLAUSIBLE
+    return plausible

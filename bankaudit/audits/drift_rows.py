@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bankaudit.audits.comparison.compare import LEAST_RESPONSES
+from bankaudit.audits.drift_changes import ONSET
+from bankaudit.audits.drift_history import BEFORE_THE_LOG
 from bankaudit.audits.findings import finding_rows
 from bankaudit.model.wording import count
 
@@ -78,7 +80,7 @@ def of_compromise(
     leaked = (moved["flag"] | timed["flag"]) & easier & faster
     moved, timed, ids = moved[leaked], timed[leaked], ids[leaked]
     speeds = dict(zip(ids, timed["lately"], strict=True))
-    dating = ["p", "q", "onset", "within", "alarm"]
+    dating = ["p", "q", *ONSET, "alarm"]
     first = moved[dating].where(moved["flag"], timed[dating], axis=0)
     dates = {
         item: f"{_when(row)}.{_alarm(row)}"
@@ -97,7 +99,7 @@ def of_compromise(
             f"Likely compromised: it is both easier (by {abs(row.effect):.2f} in b) and faster "
             f"({_time(speeds[row.item])}){dates[row.item]}"
         ),
-        onset=first["onset"],
+        **{name: first[name] for name in ONSET},
         action="retire",
     )
 
@@ -115,7 +117,7 @@ def _rows(
     return finding_rows(
         check,
         item=ids,
-        **{name: changes[name] for name in ("n", "effect", "se", "p", "q", "flag", "onset")},
+        **{name: changes[name] for name in ("n", "effect", "se", "p", "q", "flag", *ONSET)},
         enough=changes["whole_se"].to_numpy() <= PRECISE_ENOUGH * min_effect,
         if_flag=lambda row: if_flag(items[row.item]),
         if_ok=lambda row: if_ok(items[row.item]),
@@ -137,7 +139,11 @@ def _quiet(item: Any, min_effect: float) -> str:
 def _when(item: Any) -> str:
     if not item.onset:
         return ""
-    return f", since about {item.onset}" if item.within else ", from the start of the log"
+    if item.onset_from == BEFORE_THE_LOG:
+        return f", since {BEFORE_THE_LOG} (at the latest, {item.onset_to})"
+    if item.onset_from == item.onset_to:
+        return f", since {item.onset}"
+    return f", since about {item.onset} (between {item.onset_from} and {item.onset_to})"
 
 
 def _alarm(item: Any) -> str:

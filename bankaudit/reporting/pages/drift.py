@@ -25,6 +25,8 @@ _COLUMNS = {
     "slope_ratio": "Slope ratio",
     "time_effect": "Change in log time",
     "onset": "Onset",
+    "onset_from": "Earliest",
+    "onset_to": "Latest",
     "robust_z": "Robust z",
     "d2": "D²",
 }
@@ -33,6 +35,8 @@ _ALARMS = {
     "alarm": "Alarm",
     "change": "Looks",
     "onset": "Likely onset",
+    "onset_from": "Earliest",
+    "onset_to": "Latest",
     "responses": "Responses by then",
 }
 _MOST_POINTS = 60_000  # over time, for all items' views together
@@ -165,6 +169,6 @@ def _methods(settings: dict[str, Any]) -> list[str]:
         f"and a practical size: {settings['min_effect']:g} in b, a ratio of "
         f"{settings['min_slope_ratio']:g} in slope, or {settings['min_time_effect']:g} in log "
         "time. Robust z and the pseudo-count D² are given for comparison and decide nothing.",
-        "With timestamps, the cumulative score tests for a step and dates it, and CUSUMs of the "
-        "marginal likelihood ratio monitor each item.",
+        "With timestamps, the cumulative score tests for a step and dates it, with a 95% "
+        "likelihood ratio interval. CUSUMs of the marginal likelihood ratio monitor each item.",
     ]
