@@ -38,8 +38,6 @@ from bankaudit.version import __version__
 FORMAT_VERSION = 1
 SUMMARY = "summary.json"
 
-COLUMN_KINDS = ("text", "integer", "number", "boolean", "datetime")
-
 _COMMITTED = f"{HIDDEN}committed"
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep")
 _KINDS = {"b": "boolean", "i": "integer", "u": "integer", "f": "number", "M": "datetime"}

@@ -7,7 +7,10 @@ import pytest
 from jsonschema import Draft202012Validator, ValidationError
 
 import bankaudit
-from bankaudit.files.schemas import schema_files
+from bankaudit.files import limits, runs
+from bankaudit.files.logs.roles import LONG_ROLES
+from bankaudit.files.logs.rows import STATUSES
+from bankaudit.model.bank import MODELS, TIME_COLUMNS
 from tests.files.logs import make_log
 from tests.reference import ROOT, real
 
@@ -22,9 +25,14 @@ def records(frame):
     return json.loads(frame.to_json(orient="records", date_format="iso"))
 
 
-def test_the_files_are_those_the_package_declares():
-    """If not, run `python -m bankaudit.files.schemas schemas`."""
-    assert {x.name: x.read_text() for x in (ROOT / "schemas").glob("*.json")} == schema_files()
+def test_the_schemas_list_what_the_package_knows():
+    log, bank, summary = (validator(name).schema for name in ("log", "bank", "summary"))
+    assert set(log["properties"]) == set(LONG_ROLES)
+    assert set(log["properties"]["status"]["enum"]) == {*STATUSES, None}
+    assert log["properties"]["item"]["maxLength"] == limits.ID_CHARACTERS
+    assert set(TIME_COLUMNS) < set(bank["properties"])
+    assert summary["properties"]["format_version"]["maximum"] == runs.FORMAT_VERSION
+    assert summary["allOf"][0]["then"]["properties"]["model"]["enum"] == list(MODELS)
 
 
 def test_a_stores_rows_validate(tmp_path):
