@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from bankaudit import progress
-from bankaudit.api.saving import check, check_action_list, save, save_action_list
+from bankaudit.api.saving import check, check_action_list, save, save_action_list, spare_inputs
 from bankaudit.audits.combined import Audit, combine
 from bankaudit.audits.decisions import changed_decisions, check_cut
 from bankaudit.audits.findings import AuditResult, CannotAudit, check_range
@@ -95,6 +95,7 @@ def audit(
     limits = settings.pop("recommendations")
     if bank is None and all(AUDITS[name].needs_bank for name in names):
         raise InputError(f"audit {kind} needs a bank: give --bank, or calibrate the log first.")
+    spare_inputs([output], [log, bank, log_options, bank_options, options])
     check(output, "audit")
     check_action_list(output)
     with running_on(scheduler, threads):

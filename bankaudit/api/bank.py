@@ -7,6 +7,7 @@ from numbers import Real
 from os import PathLike
 from pathlib import Path
 
+from bankaudit.api.saving import spare_inputs
 from bankaudit.errors import InputError
 from bankaudit.files.banks.options import BankOptions, OpenScaleError
 from bankaudit.files.banks.read import BankSource, read_bank
@@ -43,6 +44,7 @@ def convert(
     Returns:
         The `Bank`, on D = 1. `source["notes"]` says what was assumed or left out.
     """
+    spare_inputs([output], [bank, bank_options])
     target = Target(output, to, to_d)
     read = read_bank(bank, bank_options)
     notes = [*read.source.get("notes", []), *write_bank(read, target)]
@@ -89,6 +91,7 @@ def link(
     settings = Settings(
         method, screen, threshold, exclude, points, limits, weights, symmetric, merge
     )
+    spare_inputs([output, common_output], [bank, base, bank_options, base_options])
     target = Target(output, to, to_d)
     if common_output is not None:
         place = check_file(common_output)
@@ -125,6 +128,7 @@ def diff(
     """
     if not isinstance(tolerance, Real) or not 0 <= tolerance < math.inf:
         raise InputError(f"--tolerance must be a number, 0 or more, not {tolerance!r}.")
+    spare_inputs([output], [old, new, bank_options, base_options])
     if output is not None:
         check_file(output)
     banks = _read_pair(new, old, bank_options, base_options)[::-1]

@@ -96,6 +96,7 @@ def calibrate(
         )
     if not isinstance(checkpoint_every, Real) or not float(checkpoint_every) >= 0:
         raise InputError(f"checkpoint_every must be 0 or more seconds, not {checkpoint_every!r}.")
+    saving.spare_inputs([output], [log, loadings, anchors, start, log_options, bank_options])
     saving.check(output, "calibrate")
     fixed, first = (None if b is None else read_bank(b, bank_options) for b in (anchors, start))
     pattern = None if loadings is None else read_loadings(loadings)

@@ -1,14 +1,17 @@
 """`bankaudit.ingest`: validate response logs, and keep them in a store."""
 
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from bankaudit.api.saving import spare_inputs
 from bankaudit.engine.workers import using_threads
 from bankaudit.files.logs.append import add_files, check_files
 from bankaudit.files.logs.inputs import listed_inputs
 from bankaudit.files.logs.options import LogOptions
+from bankaudit.files.logs.store import DATA
 from bankaudit.model.run import Run
 from bankaudit.model.wording import count, some
 
@@ -41,6 +44,8 @@ def ingest(
         rejected row's number and reason.
     """
     given, options = listed_inputs(files), LogOptions.of(log_options)
+    if isinstance(output, str | PathLike):
+        spare_inputs([Path(output, DATA)], [given, options])
     with using_threads(threads):
         if output is None or check:
             found = check_files(given, output, options)

@@ -1,6 +1,7 @@
 """`report`: several runs in one page, with each item's history."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from html import escape
 from os import PathLike
@@ -13,9 +14,8 @@ from bankaudit.audits.findings import stack
 from bankaudit.audits.recommendations import Thresholds, facts_of_items, overview, recommend
 from bankaudit.errors import InputError, LimitError, OutputError
 from bankaudit.files.outputs import check_file, write_file
-from bankaudit.files.runs import read_run
+from bankaudit.files.runs import SEAL, read_run
 from bankaudit.model.run import Run
-from bankaudit.model.wording import some
 from bankaudit.reporting import actions
 from bankaudit.reporting.combined import combined_document, current
 from bankaudit.reporting.history import history_of
@@ -71,21 +71,38 @@ def report(
         runs[0] if len(runs) == 1 and isinstance(runs[0], list | tuple | Mapping) else runs
     )
     given = {"min_responses": min_responses, "max_se": max_se, "min_slope": min_slope}
-    audits = [part for part in current(named) if part.command.startswith("audit ")]
-    findings = _flags_first([part.tables["findings"] for part in audits]) if audits else None
-    recommendations = _recommendations(named, findings, given)
-    if spreadsheet is not None and recommendations is None:
-        raise InputError("The action list needs a calibration or an audit among the runs.")
-    opening = [] if recommendations is None else overview(recommendations, findings)
-    opening += _decisions(named)
-    history = history_of(named)
-    document = combined_document(named, opening, recommendations, findings, history)
-    html = render(document)
+    with _blaming_unsealed(named):
+        audits = [part for part in current(named) if part.command.startswith("audit ")]
+        findings = _flags_first([part.tables["findings"] for part in audits]) if audits else None
+        recommendations = _recommendations(named, findings, given)
+        if spreadsheet is not None and recommendations is None:
+            raise InputError("The action list needs a calibration or an audit among the runs.")
+        opening = [] if recommendations is None else overview(recommendations, findings)
+        opening += _decisions(named)
+        history = history_of(named)
+        document = combined_document(named, opening, recommendations, findings, history)
+        html = render(document)
     if output is not None:
         write_file(html, output)
     if spreadsheet is not None and recommendations is not None:
         write_file(actions.spreadsheet(recommendations, findings), spreadsheet)
     return Report(html, document.headline, recommendations, history)
+
+
+@contextmanager
+def _blaming_unsealed(runs: dict[str, Run]) -> Iterator[None]:
+    """Damage to a saved summary that has no digest of its own shows only when it is used."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        saved = {name: run.summary for name, run in runs.items() if "files" in run.summary}
+        unsealed = [name for name, summary in saved.items() if SEAL not in summary]
+        if isinstance(error, InputError) or not unsealed:
+            raise
+        raise InputError(
+            f"The summary.json of {' or '.join(unsealed)} seems damaged ({error!r}). Restore it, "
+            "or make the run again in a new folder."
+        ) from error
 
 
 def _read(runs: Any) -> dict[str, Run]:
@@ -117,12 +134,6 @@ def _names(sources: list[Any]) -> list[str]:
 
 def _as_written(run: Run) -> Run:
     """The run as its command made it. A CSV cannot tell empty text from none."""
-    for name, columns in run.summary.get("tables", {}).items():
-        if lost := [column for column in columns if column not in run.tables[name]]:
-            raise InputError(
-                f"{name}.csv of the run of `{run.command}` has lost its column {some(lost)}. "
-                "Run that command again, and edit only copies of its files."
-            )
     blank = {"item": "", "reason": "", "bank_status": ""}
     tables = {
         name: table.fillna({column: "" for column in blank if column in table})

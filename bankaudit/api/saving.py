@@ -1,13 +1,48 @@
-"""A run saved as a folder, with its report."""
+"""Where a command's results go: checked before the work, and saved after it."""
 
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import product
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
+from bankaudit.errors import OutputError
+from bankaudit.files.banks.options import BankOptions
+from bankaudit.files.logs.options import LogOptions
 from bankaudit.files.outputs import check_file, write_file
-from bankaudit.files.runs import check_output, write_run
+from bankaudit.files.runs import check_output, files_of_run, write_run
+from bankaudit.model.bank import Bank
 from bankaudit.model.run import Run
 
 ACTION_LIST = "actions.xlsx"
+
+
+def spare_inputs(outputs: Sequence[Any], inputs: Sequence[Any]) -> None:
+    """Refuse an output that is one of the inputs, or a run whose own files are among them."""
+    for output in _paths_in(outputs):
+        replaced = [output, output / ACTION_LIST, *files_of_run(output)]
+        for source, target in product(_paths_in(inputs), filter(os.path.exists, replaced)):
+            with suppress(OSError, ValueError):  # an option's text need not name a file
+                if source.samefile(target):
+                    raise OutputError(
+                        f"The output {output} would replace {source}, which this command reads. "
+                        "Choose another name for the output."
+                    )
+
+
+def _paths_in(given: Any) -> Iterator[Path]:
+    """Whatever may name a file in an argument, so that no option that does is forgotten."""
+    if isinstance(given, str | PathLike) and str(given):
+        yield Path(os.path.expanduser(given))  # noqa: PTH111 - pathlib raises on text such as ~x
+    elif isinstance(given, Bank):
+        yield from _paths_in(given.source.get("path"))
+    elif isinstance(given, LogOptions | BankOptions):
+        yield from _paths_in(vars(given))
+    elif isinstance(given, Mapping | list | tuple):
+        for each in given.values() if isinstance(given, Mapping) else given:
+            yield from _paths_in(each)
 
 
 def check(output: str | PathLike[str] | None, command: str | None = None) -> None:

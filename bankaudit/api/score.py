@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bankaudit.api.saving import spare_inputs
 from bankaudit.engine.hosts import running_on
 from bankaudit.files.banks.options import BankOptions
 from bankaudit.files.banks.read import BankSource, read_bank
@@ -93,6 +94,7 @@ def score_and_save(
     threads: int | None,
     scheduler: Any,
 ) -> Scores:
+    spare_inputs([output], [log, bank, log_options, bank_options])
     if output is not None:
         check_file(output)
     with running_on(scheduler, threads):

@@ -66,6 +66,7 @@ def simulate(
         A run with the table `rules`. `passed` and `failures` tell whether the limits were met.
     """
     plan = make_design(design, settings | {"rules": rules})
+    saving.spare_inputs([output, save_log], [bank, design, attributes, bank_options])
     saving.check(output, "simulate")
     if save_log is not None:
         check_file(save_log)

@@ -5,6 +5,7 @@ put beside it are never touched: the new files are drafted in a hidden folder, o
 them, and whoever comes next finishes moving them in if the writer was killed.
 """
 
+import hashlib
 import json
 import math
 import shutil
@@ -37,9 +38,11 @@ from bankaudit.version import __version__
 
 FORMAT_VERSION = 1
 SUMMARY = "summary.json"
+SEAL = "summary_sha256"
 
 _COMMITTED = f"{HIDDEN}committed"
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep")
+_SHAPE = {"format_version": int, "command": str, "files": dict, "tables": dict}
 _KINDS = {"b": "boolean", "i": "integer", "u": "integer", "f": "number", "M": "datetime"}
 _ARROW = {"boolean": "bool", "integer": "int64", "number": "float64"}
 
@@ -75,27 +78,51 @@ def write_run(run: Run, path: str | PathLike[str], report_html: str) -> Path:
 
 
 def read_run(path: str | PathLike[str]) -> Run:
-    """A saved run, with its tables typed as they were written."""
-    summary = read_summary(path)
+    """A saved run, with its tables typed as they were written. A changed table is refused."""
     folder = Path(path).expanduser()
-    tables = {
-        name: _read_csv(folder / f"{Path(name).name}.csv", kinds)
-        for name, kinds in summary.get("tables", {}).items()
-    }
+    summary = read_summary(folder)
+    tables = {}
+    for name, kinds in summary["tables"].items():
+        file = folder / f"{Path(name).name}.csv"
+        if not is_intact(file, summary):
+            raise InputError(
+                f"{file} is missing, cut short or edited: it is not what `{summary['command']}` "
+                "wrote. Restore it, or run that command again into a new folder."
+            )
+        tables[name] = _read_csv(file, kinds)
     return Run(summary["command"], summary, tables)
 
 
-def read_summary(path: str | PathLike[str]) -> dict[str, Any]:
-    folder = Path(path).expanduser()
+def read_summary(folder: Path) -> dict[str, Any]:
     if not folder.exists():
         raise InputError(f"{folder} does not exist.")
     _finish_interrupted(folder)
+    if not (folder / SUMMARY).is_file():
+        raise InputError(f"{folder} is not a run folder: it has no {SUMMARY}.")
     summary = _summary_in(folder)
-    if summary is None:
-        raise InputError(f"{folder} is not a run folder: it has no readable {SUMMARY} of ours.")
-    if summary["format_version"] > FORMAT_VERSION:
+    if summary and summary["format_version"] > FORMAT_VERSION:
         raise InputError(f"{folder} was written by a later bankaudit. Upgrade to read it.")
+    # Version 0.2.0 gave the summary no digest of its own.
+    if summary is None or summary.get(SEAL) not in (None, _seal(summary)):
+        raise InputError(
+            f"{folder / SUMMARY} is damaged, edited or not bankaudit's. Restore it, or make the "
+            "run again in a new folder."
+        )
     return summary
+
+
+def is_intact(file: Path, summary: dict[str, Any]) -> bool:
+    """Whether a run's file is as it was written, but for the line ends that git may change."""
+    if not file.is_file():
+        return False
+    data = file.read_bytes()
+    digests = (hashlib.sha256(x).hexdigest() for x in (data, data.replace(b"\r\n", b"\n")))
+    return summary["files"].get(file.name) in digests
+
+
+def files_of_run(folder: Path) -> list[Path]:
+    """What another run in this folder would replace."""
+    return [folder / name for name in (*_files_of(_summary_in(folder)), SUMMARY)]
 
 
 def is_vacant(folder: Path, but: tuple[str, ...] = ()) -> bool:
@@ -130,10 +157,16 @@ def _fill(draft: Path, run: Run, report_html: str) -> None:
         for name, table in run.tables.items()
     }
     summary["files"] = {file.name: file_digest(file) for file in sorted(draft.iterdir())}
-    (draft / SUMMARY).write_text(json.dumps(jsonable(summary), indent=2) + "\n")
+    summary = jsonable(summary)
+    (draft / SUMMARY).write_text(json.dumps(summary | {SEAL: _seal(summary)}, indent=2) + "\n")
     for file in draft.iterdir():
         flush(file)
     flush(draft)
+
+
+def _seal(summary: dict[str, Any]) -> str:
+    content = {key: value for key, value in summary.items() if key != SEAL}
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def _kind(values: pd.Series) -> str:
@@ -228,10 +261,8 @@ def _summary_in(folder: Path) -> dict[str, Any] | None:
         return None
     if not isinstance(summary, dict):
         return None
-    shape = {"format_version": int, "command": str, "package_version": str}
-    ours = all(isinstance(summary.get(key), kind) for key, kind in shape.items())
-    lists = [summary.get("files", {}), summary.get("tables", {})]
-    return summary if ours and all(isinstance(each, dict) for each in lists) else None
+    ours = all(isinstance(summary.get(key), kind) for key, kind in _SHAPE.items())
+    return summary if ours and all(type(x) is dict for x in summary["tables"].values()) else None
 
 
 def _read_csv(path: Path, kinds: dict[str, str]) -> pd.DataFrame:
@@ -249,6 +280,6 @@ def _read_csv(path: Path, kinds: dict[str, str]) -> pd.DataFrame:
             if kinds.get(name) == "datetime":
                 values = pd.to_datetime(values, format="ISO8601")
             columns[name] = values
-    except (OSError, ValueError) as error:
+    except (ValueError, TypeError) as error:
         raise InputError(f"Cannot read {path}, which is part of a run: {error}") from None
     return pd.DataFrame(columns)

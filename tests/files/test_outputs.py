@@ -7,13 +7,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
+import bankaudit
 from bankaudit import InputError, OutputError
+from bankaudit.cli.main import main
 from bankaudit.files.outputs import check_file, write_file, write_table
 from bankaudit.files.runs import check_output, read_run, write_run
 from bankaudit.files.tables import read_table
 from bankaudit.model.run import Run
 
+RELEASED = Path(__file__).parent / "released" / "0.2.0"
 IDS = ["007", "NA", "=1+1", "'=x", "@SUM(A1)", "-5", "+cmd|x", 'a,"b"', "é;\nz"]
 
 
@@ -116,3 +120,103 @@ def test_a_later_format_is_neither_read_nor_replaced(tmp_path):
         read_run(tmp_path)
     with pytest.raises(OutputError, match="later"):
         check_output(tmp_path)
+
+
+@pytest.fixture
+def released(tmp_path, monkeypatch):
+    """A working folder with a store and runs, and tables that are ours to replace."""
+    shutil.copytree(RELEASED / "runs", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(RELEASED / "store", tmp_path / "store")
+    monkeypatch.chdir(tmp_path)
+    bankaudit.bank.convert("2pl", "made.csv")
+    write_table(pd.read_csv(RELEASED / "inputs" / "march.csv.gz", dtype=str), "log.csv")
+    Path("alias.csv").symlink_to("made.csv")
+    return tmp_path
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "score log.csv --bank made.csv -o made.csv",
+        "score log.csv --bank alias.csv -o 2pl/../made.csv",
+        "score log.csv --bank 2pl -o log.csv",
+        "score store --timing-log log.csv --bank 2pl -o log.csv",
+        "score log.csv --answer-key made.csv --bank 2pl -o made.csv",
+        "score log.csv --bank 2pl --bank-ids made.csv -o made.csv",
+        "calibrate store --anchors 2pl -o 2pl",
+        "calibrate store --start 2pl/items.csv -o 2pl",
+        "audit fit store --bank audit/fit_items.csv -o audit",
+        "simulate --bank made.csv -o new --save-log made.csv",
+        "simulate --bank 2pl --attributes simulation/exposure.csv -o simulation",
+        "bank convert made.csv --to mirt -o made.csv",
+        "bank link 3pl made.csv --merge -o made.csv",
+        "bank link made.csv 3pl --common-output made.csv",
+        "bank diff made.csv 3pl -o made.csv",
+        "ingest store/responses.parquet -o store",
+    ],
+)
+def test_no_command_replaces_its_own_input(released, command):
+    before = contents(released)
+    done = CliRunner().invoke(main, command.split())
+    assert (done.exit_code, "which this command reads" in done.stderr) == (1, True)
+    assert contents(released) == before
+
+
+def test_the_file_of_a_bank_that_was_read_earlier_is_spared_too(released):
+    with pytest.raises(OutputError, match="which this command reads"):
+        bankaudit.score("log.csv", bankaudit.read_bank("made.csv"), output="made.csv")
+    bankaudit.score("log.csv", bankaudit.read_bank("2pl"), output="made.csv")
+    assert len(pd.read_csv("made.csv")) == 20
+
+
+def test_a_table_that_was_cut_short_is_refused(released):
+    lines = Path("audit/findings.csv").read_text().splitlines()
+    Path("audit/findings.csv").write_text("\n".join(lines) + "\n", newline="\r\n")
+    assert len(read_run("audit").tables["findings"]) == len(lines) - 1
+    Path("audit/findings.csv").write_text("\n".join(lines[:40]) + "\n")
+    with pytest.raises(InputError, match=r"findings\.csv is missing, cut short or edited"):
+        bankaudit.report("audit")
+
+
+def test_an_edited_bank_is_read_only_when_its_file_is_named(released):
+    items = pd.read_csv("2pl/items.csv", dtype=str)
+    items[:8].to_csv("2pl/items.csv", sep=";", index=False)
+    with pytest.raises(InputError, match=r"give 2pl.items\.csv as the bank"):
+        bankaudit.read_bank("2pl")
+    bank = bankaudit.read_bank("2pl/items.csv")
+    assert (bank.n_items, bank.source["notes"][-1][:21]) == (8, "items.csv has changed")
+    assert bank.population.to_json() == bankaudit.read_bank("made.csv").population.to_json()
+
+
+@pytest.mark.parametrize("kept", [0, 20, 2000])
+def test_a_bank_never_loses_its_population_to_a_damaged_summary(released, kept):
+    summary = Path("anchored/summary.json")
+    summary.write_bytes(summary.read_bytes()[:kept])
+    for source in ("anchored", "anchored/items.csv"):
+        with pytest.raises(InputError, match=r"summary\.json is damaged"):
+            bankaudit.read_bank(source)
+
+
+def test_any_change_to_a_summary_is_refused(tmp_path):
+    write_run(make_run(), tmp_path, "")
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    for change in ({"value": 2.0}, {"tables": {"items": 1}}, {"files": None}):
+        (tmp_path / "summary.json").write_text(json.dumps(summary | change))
+        with pytest.raises(InputError, match="damaged"):
+            read_run(tmp_path)
+
+
+def test_a_field_lost_from_a_summary_without_a_digest_gives_a_clear_error(released):
+    for run, field, use in (
+        ("audit", "settings", bankaudit.report),
+        ("anchored", "population", bankaudit.read_bank),
+    ):
+        summary = json.loads(Path(run, "summary.json").read_text())
+        del summary[field]
+        Path(run, "summary.json").write_text(json.dumps(summary))
+        with pytest.raises(InputError, match="damaged"):
+            use(run)

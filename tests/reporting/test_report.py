@@ -64,7 +64,9 @@ def test_what_is_not_a_whole_run_is_refused(runs, tmp_path):
     shutil.copytree(runs / "june", tmp_path / "cut")
     findings = pd.read_csv(tmp_path / "cut" / "findings.csv")
     findings.drop(columns="status").to_csv(tmp_path / "cut" / "findings.csv", index=False)
-    with pytest.raises(bankaudit.InputError, match="status"):
+    with pytest.raises(
+        bankaudit.InputError, match=r"findings\.csv is missing, cut short or edited"
+    ):
         bankaudit.report(tmp_path / "cut")
 
 

@@ -1,6 +1,5 @@
 """Any bank in, one `Bank` out."""
 
-import json
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,7 +18,7 @@ from bankaudit.files.banks.populations import population_from
 from bankaudit.files.banks.sheet import Sheet
 from bankaudit.files.banks.table import bank_from_table
 from bankaudit.files.fingerprints import fingerprint
-from bankaudit.files.runs import read_run
+from bankaudit.files.runs import SUMMARY, is_intact, read_summary
 from bankaudit.files.tables import PARQUET, read_table
 from bankaudit.files.text import existing_file, extension, read_text
 from bankaudit.files.workbooks import STATISTICAL, WORKBOOKS
@@ -59,12 +58,12 @@ def read_bank(source: BankSource, options: BankOptions | None = None) -> Bank:
             return source
         return replace(source.bank, source={"inputs": [fingerprint(source.items)], "notes": []})
     if isinstance(source, Run):
-        bank, source = _from_run(source, "The run", options), source.tables["items"]
+        summary, items = source.summary | {"command": source.command}, source.tables.get("items")
+        bank, source = _from_run(summary, items, "The run", options), items
     elif isinstance(source, pd.DataFrame):
         bank = _from_table(source, "The bank", options)
-    elif isinstance(source, str | PathLike) and (folder := _run_folder(Path(source).expanduser())):
-        bank = _from_run(read_run(folder), folder.resolve().name, options)
-        source = folder / "items.csv"
+    elif isinstance(source, str | PathLike) and _is_in_run(path := Path(source).expanduser()):
+        bank, source = _from_folder(path, options)
     else:
         try:
             bank = _from_file(existing_file(source), options)
@@ -78,34 +77,51 @@ def read_bank(source: BankSource, options: BankOptions | None = None) -> Bank:
         raise InputError(
             f"The bank's items have {count(bank.n_traits, 'trait')}, but its population {traits}."
         )
-    return replace(bank, source={"inputs": [fingerprint(source)]} | bank.source)
+    place = Path(source).expanduser().absolute() if isinstance(source, str | PathLike) else None
+    return replace(bank, source={"inputs": [fingerprint(source)], "path": place} | bank.source)
 
 
-def _run_folder(path: Path) -> Path | None:
+def _is_in_run(path: Path) -> bool:
     """A run's items.csv is the same bank as its folder, population included."""
     if path.is_dir():
-        return path
-    try:
-        summary = json.loads(path.with_name("summary.json").read_bytes())
-        ours = path.name == "items.csv" and summary["command"] == "calibrate"
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
-    return path.parent if ours else None
+        return True
+    if path.name != "items.csv" or not path.with_name(SUMMARY).is_file():
+        return False
+    # Ours, even if damaged: without it, the scores would silently get another population.
+    text = path.with_name(SUMMARY).read_bytes()
+    return b'"calibrate"' in text or not text.rstrip().endswith((b"}", b"]"))
 
 
-def _from_run(run: Run, label: str, options: BankOptions) -> Bank:
-    if run.command != "calibrate" or "items" not in run.tables:
-        raise InputError(f"{label} is a run of `{run.command}`. A bank comes from `calibrate`.")
-    model = run.summary.get("model")
+def _from_folder(path: Path, options: BankOptions) -> tuple[Bank, Path]:
+    folder = path if path.is_dir() else path.parent
+    summary, items = read_summary(folder), folder / "items.csv"
+    changed = summary["command"] == "calibrate" and not is_intact(items, summary)
+    if changed and path == folder:
+        raise InputError(
+            f"{items} is missing, cut short or edited: it is not what `calibrate` wrote. Restore "
+            f"it. If you edited it on purpose, give {items} as the bank, in place of its folder."
+        )
+    bank = _from_run(summary, items, folder.resolve().name, options)
+    if changed:
+        bank.source["notes"].append(f"{items.name} has changed since `calibrate` wrote it.")
+    return bank, items
+
+
+def _from_run(summary: dict[str, Any], items: Any, label: str, options: BankOptions) -> Bank:
+    if summary["command"] != "calibrate":
+        raise InputError(
+            f"{label} is a run of `{summary['command']}`. A bank comes from `calibrate`."
+        )
+    model = summary.get("model")
     layout = "times" if model == "lognormal" else None
-    bank = _from_table(run.tables["items"], label, replace(options, format=layout))
-    if run.summary.get("population"):
-        bank = replace(bank, population=population_from(run.summary["population"], label))
-    if run.summary.get("converged") is False:
+    bank = _from_table(items, label, replace(options, format=layout))
+    if summary.get("population") or model != "lognormal":
+        bank = replace(bank, population=population_from(summary.get("population"), label))
+    if summary.get("converged") is False:
         bank.source["notes"].append(f"The calibration in {label} did not converge.")
-    traits = run.summary.get("traits")
+    traits = summary.get("traits")
     names = tuple(traits) if isinstance(traits, list) and len(traits) == bank.n_traits else ()
-    if isinstance(prior := run.summary.get("prior"), dict):
+    if isinstance(prior := summary.get("prior"), dict):
         bank = replace(bank, shrunk=prior.get("kind") == "learned")
     return replace(bank, model=model if model in MODELS else bank.model, traits=names)
 
