@@ -32,8 +32,7 @@ def changed_decisions(log: Log, bank: Bank, findings: pd.DataFrame, cut: float) 
     """Each attempt is scored by EAP as `score` does it, before and after, and passes from `cut`."""
     bank = bank.take(bank.calibrated)
     log = log.on_items(bank.items)
-    wants_data = findings.reindex(columns=["action"])["action"].isin(["keep collecting"])
-    relevant = findings[~findings["check"].isin(_NOT_ABOUT_SCORES) & ~wants_data]
+    relevant = findings[~findings["check"].isin(_NOT_ABOUT_SCORES)]
     flagged = bank.items.isin(flagged_items(relevant))
     anchored = log.item_counts()[0][~flagged].any()
     before = _scores(log, bank)

@@ -194,8 +194,9 @@ def _notes(
     if times is None and log.has("seconds"):
         notes.append("Times were not checked for drift: the bank lacks `beta` for the timed items.")
     if calendar is None:
-        notes.append("Without timestamps there are no results by period, no onset and no monitor.")
-    elif undated := calendar.undated:
+        return [*notes, "Without timestamps that differ, there are no periods, onsets or monitor."]
+    notes += calendar.days.notes
+    if undated := calendar.undated:
         notes.append(f"Left out of results over time: {count(undated, 'response')} without a date.")
     return notes
 
@@ -204,9 +205,13 @@ def _headline(findings: pd.DataFrame, settings: Settings) -> list[str]:
     flags = findings[findings["status"] == FLAG]
     lines = list(flags["reason"][flags["item"] == ""])
     flags = flags[flags["item"] != ""]
+    rung = findings["item"][
+        (findings["action"] == "review") & ~findings["item"].isin(flags["item"])
+    ]
     main = findings[
         findings["check"] == ("drift" if "drift" in set(findings["check"]) else "time_drift")
     ]
+    budget = f"its budget of false ones is {settings.false_alarms_per_year:g} a year"
     thin = int((main["status"] == INSUFFICIENT).sum())
     checked = count(len(main) - thin, "item")
     leaked = flags["item"][flags["check"] == "compromise"]
@@ -215,18 +220,20 @@ def _headline(findings: pd.DataFrame, settings: Settings) -> list[str]:
         parts = [f"{kinds[check]:,} in {what}" for check, what in _KINDS.items() if check in kinds]
         drifted = f"{flags['item'].nunique():,} of {count(len(main), 'item')}"
         lines.append(f"Drift in {drifted}: {', '.join(parts)}.")
-    elif thin < len(main):
+    elif thin < len(main) and rung.empty:
         what = "drift" if "drift" in set(findings["check"]) else "drift in time"
         lines.append(f"No {what} in the {checked} that could be checked.")
+    if len(rung):
+        lines.append(
+            f"The monitor raised an alarm for {count(rung.nunique(), 'item')} short of this run's "
+            f"flag: {some(rung.unique())}. Review each alarm; {budget}."
+        )
     if len(leaked):
         lines.append(f"Easier and faster, so likely compromised: {some(leaked)}.")
     if thin:
         lines.append(f"Too little data to rule out drift: {count(thin, 'item')}.")
     if settings.monitor:
-        budget = settings.false_alarms_per_year
-        lines.append(
-            f"Drift flags are the monitor's alarms; its budget of false ones is {budget:g} a year."
-        )
+        lines.append(f"Drift flags are the monitor's alarms; {budget}.")
     cohort = findings[findings["check"].isin(["cohort", "cohort_time"])]
     moved = cohort["effect"].abs() > np.fmax(0.2, 3 * cohort["se"])
     return lines + list(cohort["reason"][moved & (thin < len(main))])

@@ -5,37 +5,45 @@ from functools import cached_property
 
 import numpy as np
 
-from bankaudit.audits.periods import Dates, beginnings, periods_of, stamps_of
-from bankaudit.engine.logs import parts_of
+from bankaudit.audits.periods import Dates, periods_of
+from bankaudit.audits.stray_dates import Days
 from bankaudit.model.arrays import Ints
 from bankaudit.model.log import Log
 
 _LEAST_COHORT = 300
 _MOST_COHORTS = 36
-_DAY = 86_400
+_LONGEST_PAUSE = 31  # days
 
 
 @dataclass(frozen=True, eq=False)
 class Calendar:
     began: Dates
     """Per attempt."""
-    days: float
-    """The length of the log, leaving aside any stray dates."""
+    days: Days
     undated: int
-    """Responses without a timestamp."""
+    """Responses without a timestamp, or with a stray one."""
 
     @staticmethod
     def of(log: Log) -> "Calendar | None":
         """None for a log whose timestamps are absent or all the same."""
         if not log.has("timestamp"):
             return None
-        began = beginnings(log)
+        days = Days.of(log)
+        began = days.beginnings(log)
         seconds = began[~np.isnat(began)].astype(np.int64)
         if len(seconds) == 0 or np.ptp(seconds) == 0:
             return None
-        days = float(np.ptp(np.quantile(seconds, [0.01, 0.99]))) / 0.98 / _DAY
-        (undated,) = parts_of(log).total(lambda part: (np.isnat(stamps_of(part)).sum(),))
-        return Calendar(began, max(days, 1.0), int(undated))
+        return Calendar(began, days, log.n_responses - int(days.believed.sum()))
+
+    @property
+    def responses_per_year(self) -> float:
+        """At the pace of the log's testing. The monitor's budget rests on it, so neither a long
+        pause nor a few outlying dates may make the pace seem slower."""
+        counts = self.days.believed
+        elapsed = np.diff(counts.index, prepend=counts.index[0]).clip(0, _LONGEST_PAUSE).cumsum()
+        low, high = np.quantile(elapsed, [0.05, 0.95], weights=counts, method="inverted_cdf")
+        length = min(elapsed[-1] + 1, max((high - low) / 0.9, 1))
+        return float(counts.sum() / length * 365.25)
 
     @cached_property
     def cohorts(self) -> tuple[Ints, list[str]]:

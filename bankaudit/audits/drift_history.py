@@ -52,8 +52,7 @@ def history(
     unit: str,
     false_alarms_per_year: float,
 ) -> History:
-    per_year = (log.n_responses - calendar.undated) / calendar.days * 365.25
-    threshold = monitor.threshold(per_year, false_alarms_per_year)
+    threshold = monitor.threshold(calendar.responses_per_year, false_alarms_per_year)
     follower = _Follower.of(log.n_items, comparison, times, threshold)
     period, labels = periods_of(calendar.began, unit)
 
@@ -61,7 +60,8 @@ def history(
         found = [follower.follow(trails, k) for k in range(trails.n_items)]
         return found, period_sums(trails, len(labels))
 
-    groups, sums = zip(*along_trails(work, log, period, comparison, times), strict=True)
+    followed = along_trails(work, log, calendar.days, period, comparison, times)
+    groups, sums = zip(*followed, strict=True)
     rows = [row for group in groups for row in group]
     frames = [
         pd.DataFrame([row.get(kind, {}) for row in rows], columns=[*_NUMBERS, *_TEXTS]).astype(

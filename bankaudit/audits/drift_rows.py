@@ -114,23 +114,37 @@ def _rows(
 ) -> pd.DataFrame:
     items = dict(zip(ids, changes.itertuples(), strict=True))
     if_flag, if_ok, if_insufficient = reasons
+    # An alarm has a budget of its own, so it is no flag of this run. But it clears nothing.
+    rung = ((changes["alarm"] != "") & ~changes["flag"]).to_numpy()
+
+    def undecided(row: Any) -> str:
+        item = items[row.item]
+        return _unconfirmed(check, item) if item.alarm else if_insufficient(item)
+
     return finding_rows(
         check,
         item=ids,
         **{name: changes[name] for name in ("n", "effect", "se", "p", "q", "flag", *ONSET)},
-        enough=changes["whole_se"].to_numpy() <= PRECISE_ENOUGH * min_effect,
+        enough=(changes["whole_se"].to_numpy() <= PRECISE_ENOUGH * min_effect) & ~rung,
         if_flag=lambda row: if_flag(items[row.item]),
         if_ok=lambda row: if_ok(items[row.item]),
-        if_insufficient=lambda row: if_insufficient(items[row.item]),
+        if_insufficient=undecided,
+        action=np.where(rung, "review", ""),
         **extra,
+    )
+
+
+def _unconfirmed(check: str, item: Any) -> str:
+    what = "difficulty" if check == "drift" else "time"
+    return (
+        f"The monitor rang on {item.alarm} for a change in its {what}, though this run's own "
+        "evidence is short of a flag."
     )
 
 
 def _quiet(item: Any, min_effect: float) -> str:
     if item.withheld:
         return "No alarm, though a single audit of this log would flag it."
-    if item.alarm:
-        return f"The monitor rang on {item.alarm}, but the evidence is short of a flag. Watch it."
     if item.p < _SUGGESTIVE and abs(item.effect) >= min_effect:
         return "It may have changed, but the evidence is short of a flag. Watch it."
     return "Any change is too small to matter." if item.significant else "No evidence of a change."

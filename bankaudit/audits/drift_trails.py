@@ -12,7 +12,7 @@ from bankaudit.audits.comparison.compare import Comparison
 from bankaudit.audits.comparison.scores import Tally, Terms
 from bankaudit.audits.drift_monitor import SHIFTS
 from bankaudit.audits.drift_times import TimeDrift
-from bankaudit.audits.periods import stamps_of
+from bankaudit.audits.stray_dates import Days
 from bankaudit.engine.blocks import Block
 from bankaudit.engine.logs import even_edges, parts_of
 from bankaudit.engine.posterior import Posterior
@@ -61,6 +61,7 @@ class Trails:
 def along_trails(
     work: Callable[[Trails], Result],
     log: Log,
+    days: Days,
     period: Ints,
     comparison: Comparison | None,
     times: TimeDrift | None,
@@ -74,7 +75,7 @@ def along_trails(
 
     def by_item(part: Responses, period: Ints, block: Block | None) -> Trails:
         columns: dict[str, Values] = {
-            "stamp": stamps_of(part),
+            "stamp": days.stamps_of(part),
             "period": period.repeat(part.lengths),
         }
         if terms_of is not None and block is not None:

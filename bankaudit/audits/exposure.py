@@ -20,6 +20,7 @@ from bankaudit.audits.findings import (
 from bankaudit.audits.forms import Showings, is_fixed
 from bankaudit.audits.periods import PERIODS
 from bankaudit.audits.scale import place_on_scale
+from bankaudit.audits.stray_dates import Days
 from bankaudit.errors import InputError
 from bankaudit.model.arrays import Floats
 from bankaudit.model.bank import Bank
@@ -63,7 +64,13 @@ def run(log: Log, bank: Bank, settings: Settings, fdr: float) -> AuditResult:
     tables |= exposure_tables.by_content(
         items, bank, settings.content, shown.tests, *settings.limits
     )
-    tables |= exposure_tables.by_period(log, shown, settings.period, *settings.limits)
+    notes = []
+    if log.has("timestamp"):
+        days = Days.of(log)
+        began, notes = days.beginnings(log), days.notes
+        tables |= exposure_tables.by_period(
+            log.items, shown, began, settings.period, *settings.limits
+        )
     if scale is not None:
         tables |= exposure_tables.by_ability(bank.items, shown, scale, *settings.limits)
     findings = _findings(items, use, shown.tests, settings.max_exposure, fixed, fdr)
@@ -77,7 +84,7 @@ def run(log: Log, bank: Bank, settings: Settings, fdr: float) -> AuditResult:
     headline = [_verdict(findings, use, shown.tests, settings.max_exposure, fixed)]
     if not fixed and shown.tests >= _ENOUGH_TESTS:
         headline += _shortage(tables.get("exposure_bands"))
-    return AuditResult(findings, headline, summary, tables)
+    return AuditResult(findings, headline, summary, tables, notes)
 
 
 def _findings(

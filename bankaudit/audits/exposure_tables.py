@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bankaudit.audits.forms import Showings
-from bankaudit.audits.periods import beginnings, periods_of
+from bankaudit.audits.periods import Dates, periods_of
 from bankaudit.audits.scale import Scale
 from bankaudit.engine.speed import Times
 from bankaudit.errors import InputError
@@ -72,13 +72,13 @@ def by_content(
     return {"exposure_content": pd.DataFrame(rows)}
 
 
-def by_period(log: Log, shown: Showings, period: str, least: float, most: float) -> Tables:
-    if not log.has("timestamp"):
-        return {}
-    group, first_days = periods_of(beginnings(log), period)
+def by_period(
+    items: pd.Index, shown: Showings, began: Dates, period: str, least: float, most: float
+) -> Tables:
+    group, first_days = periods_of(began, period)
     if not (labels := first_days.tolist()):
         return {}
-    whole, each = _by_group(log.items, shown, group, "period", labels, least, most)
+    whole, each = _by_group(items, shown, group, "period", labels, least, most)
     # Every item by every week of many years would swamp the folder and the report.
     latest = max(1, _MOST_ITEM_PERIODS // shown.items) * shown.items
     return {"exposure_periods": whole, "exposure_item_periods": each.tail(latest)}

@@ -65,8 +65,8 @@ def finding_rows(
 
     A row that is neither flagged nor has `enough` data is `insufficient`, never `ok`.
     `extra` adds columns. One named `action` (`review`, `rest` or `retire`) says what a flag
-    calls for; without it, the item is recommended for review. It may also be `keep collecting`,
-    with the number in a column `more_responses`.
+    calls for; without it, the item is recommended for review. A row that is no flag may ask for
+    `review` too, or for `keep collecting` with the number in a column `more_responses`.
     """
     status = np.where(flag, FLAG, np.where(enough, OK, INSUFFICIENT))
     values = dict(zip(COLUMNS, (check, item, n, effect, se, p, q, status, ""), strict=True))

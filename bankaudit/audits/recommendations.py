@@ -1,5 +1,6 @@
 """One recommendation per item, from all findings and what the bank knows of the item."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,8 @@ _UNSETTLED = {
 }
 _ON_RESPONSES = {"drift", "fit", "dif"}
 _UNANIMOUS = ("all_right", "all_wrong")
+_WITHOUT_PARAMETERS = (_UNBANKED, "too_few", *_UNANIMOUS)
+_UNCHECKED = "Not checked:"
 _SETTLED_SLOPE_ERROR = 0.15  # as a part of the slope
 _MOST_RESPONSES_ASKED = 100_000
 
@@ -130,6 +133,8 @@ def overview(recommendations: pd.DataFrame, findings: pd.DataFrame | None) -> li
     rest = {"promote": "ready to promote", "calibrate": "ready to calibrate"}
     rest["keep collecting"] = "short of responses"
     others = [f"{tally[action]:,} {state}" for action, state in rest.items() if action in tally]
+    if unchecked := int(recommendations["reason"].str.startswith(_UNCHECKED).sum()):
+        others.append(f"{unchecked:,} kept with too little data to check")
     return [line, f"Other items: {', '.join(others)}."] if others else [line]
 
 
@@ -137,22 +142,23 @@ def _evidence(findings: pd.DataFrame | None) -> dict[str, _Evidence]:
     if findings is None:
         return {}
     evidence = {item: _Evidence([], set(), set()) for item in findings["item"].unique()}
+    hints = findings.reindex(columns=["action"])["action"]
     flags = findings[findings["status"] == FLAG]
     # An item that has drifted is bound to miss its banked curve, which needs no second telling.
     drifted = flags["item"].isin(flags["item"][flags["check"] == "drift"])
     told = flags[~drifted | (flags["check"] != "fit")]
-    for flag in told[told.get("action", told["check"]) != "keep collecting"].itertuples():
+    alarms = findings[(findings["status"] != FLAG) & hints.isin(["review"])]
+    for flag in (*told.itertuples(), *alarms.itertuples()):
         hint = getattr(flag, "action", None)
         action = hint if isinstance(hint, str) and hint in URGENT_ACTIONS else "review"
         evidence[flag.item].flags.append((action, flag.reason))
-    if "more_responses" in findings:
-        for row in findings[findings["action"] == "keep collecting"].itertuples():
-            more: Any = row.more_responses
-            evidence[row.item].shortfall = row.reason, int(more) if pd.notna(more) else None
+    for row in findings[hints.isin(["keep collecting"])].itertuples():
+        more: Any = row.more_responses
+        evidence[row.item].shortfall = row.reason, int(more) if pd.notna(more) else None
     for item in _leaked(flags):
         evidence[item].flags.insert(0, ("retire", "Likely compromised."))
-    # Being rarely seen says nothing of an item's quality.
-    others = findings[findings["check"] != "exposure"]
+    # How often an item is given, and to whom, says nothing of its quality.
+    others = findings[~findings["check"].isin(["exposure", "lost_information"])]
     for item, check, status in zip(
         *(others[c].tolist() for c in ("item", "check", "status")), strict=True
     ):
@@ -174,20 +180,30 @@ def _advise(item: Any, evidence: _Evidence, limits: Thresholds) -> tuple[str, st
     if flags := evidence.flags + _slope_faults(item, evidence, limits):
         flags.sort(key=lambda flag: ACTIONS.index(flag[0]))
         return flags[0][0], " ".join(dict.fromkeys(reason for _, reason in flags)), None
-    if evidence.shortfall:
-        return "keep collecting", *evidence.shortfall
-    n = item.n if np.isnan(item.bank_n) else int(item.bank_n)
-    if item.bank_status == _UNBANKED or item.bank_status in _UNSETTLED or item.pretest:
-        return _advise_on_new(item, n, evidence, limits)
-    unchecked = ", ".join(sorted(evidence.untested)).replace("_", " ")
+    if item.pretest or item.bank_status in _WITHOUT_PARAMETERS:
+        if evidence.shortfall:
+            return "keep collecting", *evidence.shortfall
+        return _advise_on_new(item, evidence, limits)
+    # Nobody need do anything for an item in use to gather responses, so a lack is only stated.
+    return "keep", " ".join(_standing(item, evidence)), None
+
+
+def _standing(item: Any, evidence: _Evidence) -> Iterator[str]:
+    """What is known of an unflagged item in use, and what is not."""
     # Times settle long before parameters do, and cannot vouch for them.
     decisive = _ON_RESPONSES if evidence.untested & _ON_RESPONSES else evidence.passed
-    if unchecked and not evidence.passed & decisive:
-        more = int(limits.min_responses) - item.n
-        return "keep collecting", "Too few responses to check it.", more if more > 0 else None
-    if unchecked:
-        return "keep", f"No flags, but too few responses to check: {unchecked}.", None
-    return "keep", "No flags." if item.n else "Not given in this log.", None
+    if not item.n:
+        yield f"{_UNCHECKED} it was not given in this log."
+    elif evidence.untested and not evidence.passed & decisive:
+        yield f"{_UNCHECKED} too few responses to tell whether it is sound."
+    elif unchecked := ", ".join(sorted(evidence.untested)).replace("_", " "):
+        yield f"No flags, but too few responses to check: {unchecked}."
+    else:
+        yield "No flags."
+    if item.bank_status == "weak":
+        yield f"{_UNSETTLED['weak']}."
+    if evidence.shortfall:
+        yield evidence.shortfall[0]
 
 
 def _slope_faults(item: Any, evidence: _Evidence, limits: Thresholds) -> list[tuple[str, str]]:
@@ -201,10 +217,10 @@ def _slope_faults(item: Any, evidence: _Evidence, limits: Thresholds) -> list[tu
 
 
 def _advise_on_new(
-    item: Any, n: int, evidence: _Evidence, limits: Thresholds
+    item: Any, evidence: _Evidence, limits: Thresholds
 ) -> tuple[str, str, int | None]:
-    """An item that is not yet in use, or not yet well estimated."""
-    least = int(limits.min_responses)
+    """An item that is not yet scored, or that has no parameters to be scored with."""
+    least, n = int(limits.min_responses), item.n if np.isnan(item.bank_n) else int(item.bank_n)
     if np.isnan(item.difficulty) and item.bank_status not in _UNANIMOUS:
         if item.n >= least:
             return "calibrate", "It has responses enough, but no parameters in the bank.", None

@@ -13,6 +13,7 @@ from bankaudit.audits.drift_times import Pacing, TimeDrift
 from bankaudit.audits.drift_trails import along_trails
 from bankaudit.audits.pace import Pace
 from bankaudit.audits.skipped import standing_for
+from bankaudit.audits.stray_dates import Days
 from bankaudit.audits.timing_counts import count_timing
 from bankaudit.engine.logs import parts_of
 from benchmarks.error_rates.designs import booklets
@@ -48,7 +49,7 @@ def test_trails_hold_each_items_dated_responses_in_order():
     stamps[rng.random(log.n_responses) < 0.1] = np.datetime64("NaT")
     log, attempt = replace(log, timestamp=stamps), np.arange(log.n_attempts)
     times = TimeDrift(None, None, None, Pacing(np.zeros(150), np.ones(150)), 0, 0)
-    groups = list(along_trails(lambda trails: trails, log, attempt, None, times))
+    groups = list(along_trails(lambda trails: trails, log, Days.of(log), attempt, None, times))
     assert len(groups) > 1
     frame = pd.DataFrame({"item": log.item, "stamp": stamps, "period": log.attempt_index()})
     frame["residual"] = times.pacing.residuals(log)[0]

@@ -17,6 +17,7 @@ from bankaudit.audits.recommendations import Thresholds, facts_of_items, recomme
 from bankaudit.files.banks.read import read_bank
 from bankaudit.files.logs.read import read_log
 from tests.audit.hurried import adaptive_log
+from tests.audit.planted import answers_to, form_bank
 from tests.reference import workloads
 
 
@@ -58,22 +59,29 @@ def test_halving_the_error_takes_four_times_the_responses():
     assert (short["action"], short["more_responses"]) == ("keep collecting", 1500)
 
 
-def test_a_flag_may_ask_only_for_more_responses():
-    flag = finding_rows(
-        "information",
-        item="i",
-        n=9,
-        flag=True,
-        if_flag="Thin.",
-        action="keep collecting",
-        more_responses=70,
+@pytest.mark.parametrize(("status", "action"), [("pretest", "keep collecting"), ("ok", "keep")])
+def test_lost_information_is_an_action_only_for_an_item_not_yet_in_use(status, action):
+    more = {"action": "keep collecting", "more_responses": 70, "if_insufficient": "Thin."}
+    row = finding_rows(
+        "lost_information", item="i", n=9, flag=False, enough=False, if_flag="", **more
     )
-    advised = recommend(facts_of_items(pd.DataFrame({"item": ["i"]})), flag, Thresholds()).iloc[0]
-    assert advised[["action", "reason", "more_responses"]].tolist() == [
-        "keep collecting",
-        "Thin.",
-        70,
-    ]
+    facts = facts_of_items(pd.DataFrame({"item": ["i"], "status": status, "n": 9}))
+    advised = recommend(facts, row, Thresholds()).iloc[0]
+    assert advised["action"] == action and advised["reason"].endswith("Thin.")
+    assert action == "keep" or advised["more_responses"] == 70
+
+
+def test_rarely_seen_items_in_use_are_neither_actions_nor_called_fine(tmp_path):
+    log, rare = answers_to(form_bank(), 1500), [f"q{j}" for j in range(8)]
+    log = log[~log["item"].isin(rare) | (log["person"] < 30)]
+    bank = bankaudit.calibrate(log)
+    assert set(bank.items.set_index("item")["status"][rare]) == {"weak"}
+    result = bankaudit.audit("all", log, bank, output=tmp_path / "run")
+    advised = result.recommendations.set_index("item")
+    assert set(advised["action"]) == {"keep"}
+    assert advised["reason"][rare].str.startswith("Not checked: too few responses").all()
+    assert "Other items: 8 kept with too little data to check." in result.summary["headline"]
+    assert load_workbook(tmp_path / "run" / "actions.xlsx")["Actions"].max_row == 1
 
 
 def test_an_item_without_parameters_asks_for_responses():
