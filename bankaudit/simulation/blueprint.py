@@ -1,17 +1,25 @@
 """Content quotas and enemy items: checked before the run, and laid out for the kernel."""
 
+import time
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bankaudit.errors import DesignError, InputError
+from bankaudit import progress
+from bankaudit.errors import DesignError, InputError, LimitError
 from bankaudit.model.arrays import Ints
 from bankaudit.model.bank import Bank
 from bankaudit.model.wording import count, some
 from bankaudit.simulation.design import Design
 from bankaudit.simulation.inputs import Constraints, padded
 from bankaudit.simulation.rules import Rule
+
+SECONDS_TO_DECIDE = 60.0
+SECONDS_TO_EXPLAIN = 10.0
+_MOST_NAMED = 8
+_INFEASIBLE = 2  # the status by which `milp` tells a proof from running out of time
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,22 +114,43 @@ class Blueprint:
             return np.zeros(0, np.int64)
         if len(self.columns) == 1 and not self.enemies:
             return self._fill_quotas(length)
-        test = self._solve(length, self.quotas, self.enemies)
-        if test is not None:
-            return test
-        # Drop whatever the conflict can do without; what is left is its cause.
-        enemies = [] if self._solve(length, self.quotas, []) is None else self.enemies
-        needed = [quota for quota in self.quotas if quota.category is not None]
-        for quota in list(needed):
-            others = [other for other in needed if other is not quota]
-            if self._solve(length, others, enemies) is None:
-                needed = others
-        causes = [f"{quota} ({quota.least} to {quota.most})" for quota in needed]
-        causes += ["the enemy items"] if enemies else []
+        with progress.task(f"Looking for a test of {length} items that meets the constraints"):
+            solution = self._solve(length, self.quotas, self.enemies, SECONDS_TO_DECIDE)
+        if solution.x is not None:
+            return np.flatnonzero(solution.x > 0.5)
+        if solution.status != _INFEASIBLE:
+            raise LimitError(
+                f"In {SECONDS_TO_DECIDE:g} seconds, the solver neither found a test of {length} "
+                "items that meets the quotas and enemies, nor proved that none exists. If one "
+                "does, it leaves an adaptive test little choice: widen some quotas, or add items."
+            )
         raise DesignError(
-            f"No test of {length} items can satisfy {' together with '.join(causes)}. "
+            f"No test of {length} items can satisfy {self._conflict(length)}. "
             "Relax a constraint, or change length."
         )
+
+    def _conflict(self, length: int) -> str:
+        """What is left after dropping all that the conflict is proved to hold without."""
+        deadline = time.monotonic() + SECONDS_TO_EXPLAIN
+
+        def impossible(quotas: list[Quota], enemies: list[Ints]) -> bool:
+            seconds = deadline - time.monotonic()
+            return (
+                seconds > 0 and self._solve(length, quotas, enemies, seconds).status == _INFEASIBLE
+            )
+
+        needed = [quota for quota in self.quotas if quota.category is not None]
+        with progress.task("No such test exists; finding the cause", len(needed)) as advance:
+            enemies = [] if impossible(needed, []) else self.enemies
+            for quota in list(needed):
+                others = [other for other in needed if other is not quota]
+                needed = others if impossible(others, enemies) else needed
+                advance(1)
+        causes = [f"{quota} ({quota.least} to {quota.most})" for quota in needed]
+        if len(causes) > _MOST_NAMED:
+            columns = dict.fromkeys(quota.column for quota in needed)
+            causes = [f"the quotas on {some(columns)}"]
+        return " together with ".join(causes + (["the enemy items"] if enemies else []))
 
     def _most_closed(self) -> int:
         """A bound on the items that giving one takes out of a test's reach."""
@@ -136,7 +165,7 @@ class Blueprint:
         allowed = [quota.items[quota.least : quota.most] for quota in self.quotas]
         return np.concatenate([*owed, *allowed])[:length]
 
-    def _solve(self, length: int, quotas: list[Quota], enemies: list[Ints]) -> Ints | None:
+    def _solve(self, length: int, quotas: list[Quota], enemies: list[Ints], seconds: float) -> Any:
         from scipy.optimize import Bounds, LinearConstraint, milp
         from scipy.sparse import csr_array
 
@@ -145,14 +174,13 @@ class Blueprint:
         most = [length, *(quota.most for quota in quotas), *[1] * len(enemies)]
         items, starts = np.concatenate(rows), np.cumsum([0, *map(len, rows)])
         matrix = csr_array((np.ones(len(items)), items, starts), (len(rows), self.size))
-        solution = milp(
+        return milp(
             np.zeros(self.size),
             constraints=LinearConstraint(matrix, least, most),
             integrality=np.ones(self.size),
             bounds=Bounds(0, 1),
-            options={"time_limit": 60},
+            options={"time_limit": seconds},
         )
-        return None if solution.x is None else np.flatnonzero(solution.x > 0.5)
 
 
 def _starts(labels: Ints, size: int) -> Ints:

@@ -1,5 +1,6 @@
 """Caps, quotas, enemies and stops hold, and impossible ones are named."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bankaudit import DesignError, InputError, simulate, simulate_log
+from bankaudit import DesignError, InputError, LimitError, progress, simulate, simulate_log
+from bankaudit.simulation import blueprint
 from tests.simulation.banks import make_bank, sittings
 
 BANK = make_bank()
@@ -143,3 +145,33 @@ def test_unknown_columns_and_enemies_are_named():
         simulate(BANK, quotas={"topic": {"a": 1}})
     with pytest.raises(InputError, match="not in the bank: nobody"):
         simulate(BANK, enemies=[["i1", "nobody"]])
+
+
+def tight_blueprint(length):
+    """Three columns of exact quotas, and three sets of enemies an item."""
+    rng, bank = np.random.default_rng(1), make_bank(200)
+    columns = {name: rng.integers(10, size=200) for name in "uvw"}
+    sets = [";".join(map(str, rng.choice(100, 3, replace=False))) for _ in range(200)]
+    quotas = {name: {str(k): length // 10 for k in range(10)} for name in "uvw"}
+    design = {"length": length, "quotas": quotas, "enemy_set_column": "sets", "examinees": 5}
+    return replace(bank, extras=pd.DataFrame(columns | {"sets": sets})), design
+
+
+def test_running_out_of_time_is_no_proof_that_a_blueprint_is_impossible(monkeypatch):
+    bank, design = tight_blueprint(20)
+    assert set(simulate_log(bank, "mi", design=design).lengths) == {20}
+    monkeypatch.setattr(blueprint, "SECONDS_TO_DECIDE", 1e-6)
+    with pytest.raises(LimitError, match="neither found a test of 20 items"):
+        simulate_log(bank, "mi", design=design)
+
+
+def test_an_impossible_blueprint_is_explained_in_bounded_time_with_progress(monkeypatch):
+    bank, design = tight_blueprint(30)
+    monkeypatch.setattr(blueprint, "SECONDS_TO_EXPLAIN", 0.2)
+    tasks = []
+    with (
+        progress.shown_by(lambda label, _: nullcontext(tasks.append(label) or (lambda _: None))),
+        pytest.raises(DesignError, match="quotas on u, v, w together with the enemy items"),
+    ):
+        simulate_log(bank, "mi", design=design)
+    assert [task.split()[-1] for task in tasks] == ["constraints", "cause"]
