@@ -37,6 +37,11 @@ HANDMADE = [
     "1\tv\t1\t1\t2\t2\t0.5\t1.0\n1\tw\t1\t1\t2\t3\t1\t0\t1\n0\tG\t1\t1\t1\t3\t2\t0\t1\t.2\t.6\t.2\n",
     "; ITEM\n;ENTRY MEASURE ST MODLSE NAME\n1 -.5 1 .2 one\n2 .3 1 .1 two\n",
     "item,a,b,c,se_a,se_b,b1,b2\np,1,0.5,0.2,0.1,0.1,,\nq,1,,,,,0,1\n",
+    "ID,MODEL,PAR1,PAR2,PAR3\np,3PL,2,0.5,0.2\nq,1PL,-1,,\nr,GPC,1,0,1\n",
+    "item,xsi.item,AXsi_.Cat1,B.Cat1.Dim1\np,1,1,2\nq,-1,-1,1\n",
+    "id,trait,p1,p2,p3,p4,p5\n1,,2,0.5,0.2,1,\n2,,1,-1,0,1,\n",
+    "2.0,0.5,0.2,1.0\n1.0,-1.0,0.0,1.0\n",
+    '{"diff": [0.5, -1], "disc": [2, 1], "irt_model": "2pl", "item_ids": {"0": "p", "1": "q"}}',
     "item,math,verbal\np,1,0\nq,1,1\n",
     "item,trait\np,math\nq,verbal\n",
 ]

@@ -31,6 +31,12 @@ SAME_ITEM = {
     "flexMIRT's table": ("Label,a,c,b,g\nq1,1.7,-0.85,0.5,0.2\n", {}),
     "words": ("Item ID,Discrimination,Difficulty,Guessing\nq1,1.7,0.5,0.2\n", {"d": 1}),
     "spreadsheet": ("\ufeffBank 2;;;\r\n;;;\r\n Item ;a1;d;g\r\nq1 ;1,7;-0,85;0,2\r\n;;;\r\n", {}),
+    "D in words": ("item,a,b,c,D-Constant\nq1,1,0.5,0.2,1.7\n", {}),
+    "first steps": ("item,model,a,d1,d2,b1,b2,g\nq1,3PL,1.7,-0.85,,0.5,,0.2\n", {}),
+    "jsCAT": ("item,discrimination,difficulty,guessing,slipping\nq1,1.7,0.5,0.2,1\n", {"d": 1}),
+    "no slips": ("item,a,d,g,slip\nq1,1.7,-0.85,0.2,0\n", {}),
+    "statistics": ("item,a,d,g,pct_a,pct_d,b_se,diff_level\nq1,1.7,-0.85,0.2,.1,.6,.2,3\n", {}),
+    "pandas' row numbers": (",code,a,d,g\n0,q1,1.7,-0.85,0.2\n", {}),
     "a row of means": ("item,a,d,g\nq1,1.7,-0.85,0.2\nMean,1.7,-0.85,0.2\n", {}),
     "named": (
         "code,x,y,z\nq1,1.7,-0.85,0.2\n",
@@ -104,6 +110,44 @@ def test_a_role_can_be_declared_absent(read, tmp_path):
     assert (again.model, again.extras.source_discrimination[0]) == ("rasch", 0.35)
 
 
+@pytest.mark.parametrize(
+    ("name", "cell", "role", "dismissal"),
+    [
+        ("slip_rate", 0.05, "upper", {"upper": ""}),
+        ("Upper limit", 0.95, "upper", {"upper": ""}),
+        ("carelessness", 0.9, "upper", {"upper": ""}),
+        ("guess_pct", 25, "c", {"c": ""}),
+        ("par3", 0.2, "c", {"c": "", "upper": ""}),
+        ("scaling", 1.7, "D", {"D": ""}),
+        ("slope_verbal", 0.4, "a", {"a": "a"}),
+        ("discrimination", 0.4, "a", {"a": "a"}),
+        ("b_2023", -0.4, "b", {"b": "b"}),
+    ],
+)
+def test_a_column_that_looks_like_a_parameter_is_never_passed_over(
+    read, tmp_path, name, cell, role, dismissal
+):
+    text = f"item,a,b,{name}\np,2,0.5,{cell}\nq,1,0,{cell}\nr,1,0,unknown\n"
+    with pytest.raises(InputError, match=f"{name} may hold .* --bank-column '?{role}={name}"):
+        read(text, d=1)
+    bank = read(text, d=1, columns=dismissal)
+    assert list(bank.parameters[0]) == [2, -1, 0]
+    for layout in ("bankaudit", "mirt", "catr"):
+        bankaudit.bank.convert(bank, tmp_path / "ours.csv", to=layout)
+        assert list(bankaudit.read_bank(tmp_path / "ours.csv").parameters[0]) == [2, -1, 0]
+
+
+def test_naming_the_difficulty_does_not_make_a_rasch_bank(read):
+    text = "item,Trennschärfe,Schwierigkeit,Raten,n\nq,1.7,0.5,0.2,300\n"
+    roles = {"b": "Schwierigkeit"}
+    with pytest.raises(InputError, match="Trennschärfe, Raten may hold slopes"):
+        read(text, columns=roles)
+    with pytest.raises(InputError, match="Raten may hold guessing"):
+        read(text, d=1, columns=roles | {"a": "Trennschärfe"})
+    bank = read(text, d=1, columns=roles | {"a": "Trennschärfe", "c": "Raten"})
+    assert list(bank.parameters[0]) == [1.7, -0.85, 0.2]
+
+
 def test_an_intercept_beside_b_reveals_d(read):
     bank = read("item,a,b,intercept\np,1,1,-1.7\nq,2,-1,3.4\nr,1,2,-3.4\n")
     assert bank.slopes.ravel() == pytest.approx([1.7, 3.4, 1.7])
@@ -126,6 +170,11 @@ def test_an_edit_to_b_is_believed_when_named_and_added_rows_need_only_b(read):
         "item,model,b\nq1,Rasch,-0.5\nq2,PCM,0.3\n",
         "item,b,max_score\nq1,-0.5,1\nq2,0.3,2\n",
         "item,a,b,c,d,D\nq1,1,-0.5,0,1,1\nq2,1,0,0,0.95,1\n",
+        "item,difficulty,slipping\nq1,-0.5,1\nq2,0,0.95\n",
+        "item,b,slip\nq1,-0.5,0\nq2,0,0.05\n",
+        "ID,MODEL,PAR1,PAR2,PAR3\nq1,2PL,1,-0.5,\nq2,GPC,1,0.3,0\n",
+        "item,xsi.item,AXsi_.Cat1,AXsi_.Cat2,B.Cat1.Dim1,B.Cat2.Dim1\n"
+        "q1,-0.5,-0.5,NA,1,0\nq2,0.2,0.1,0.4,1,2\n",
     ],
 )
 def test_unsupported_items_are_named_or_skipped(read, text):

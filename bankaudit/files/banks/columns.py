@@ -12,6 +12,7 @@ from itertools import chain
 import numpy as np
 
 from bankaudit.errors import InputError, LimitError
+from bankaudit.files.banks.listing import is_number
 from bankaudit.files.banks.options import MAX_TRAITS, BankOptions
 from bankaudit.files.banks.sheet import Sheet
 from bankaudit.files.cells import plain_name
@@ -25,23 +26,20 @@ ID_NAMES = (
 )  # fmt: skip
 _PARAMETERS = {
     "a": ("a", "a1", "slope", "discrimination", "disc", "discrim", "dscrmn"),
-    "b": ("b", "difficulty", "location", "threshold", "measure", "diff", "dffclt", "xsi"),
+    "b": ("b", "difficulty", "location", "threshold", "measure", "diff", "dffclt"),
     "c": ("c", "g", "guessing", "guess", "pseudoguessing", "lowerasymptote", "asymptote", "gussng"),
     "intercept": ("intercept",),
-    "upper": ("u", "upper", "upperasymptote"),
-    "D": ("scalingconstant",),
+    "upper": ("u", "upper", "upperasymptote", "slipping", "slip", "inattention"),
+    "D": ("scalingconstant", "scalingfactor", "dconstant", "constantd", "dscaling"),
     "alpha": ("alpha", "timediscrimination"),
     "beta": ("beta", "timeintensity"),
     "mean_log_time": ("meanlogtime",),
 }
-HEADINGS = [*filter(None, ID_NAMES), "d", "par1", *chain(*_PARAMETERS.values())]
+LOCATIONS = (*_PARAMETERS["b"], "intercept", "d")
+HEADINGS = [*filter(None, ID_NAMES), "d", "par1", "xsi", *chain(*_PARAMETERS.values())]
 """Names that tell a header from a title above it."""
 _AFFIXES = ("{}", "{}par", "{}param", "{}parameter", "irt{}", "par{}", "param{}", "item{}")
 _ERRORS = ("se{}", "{}se", "sterr{}", "{}stderr")
-_HINTS = {
-    "a": ("slopes", r"a|alpha|lambda|slopes?|disc|discr\w*"),
-    "c": ("guessing", r"c|g|gamma|chance|\w*guess\w*|asympt\w*"),
-}
 _STEP = re.compile(r"(b|d|cb|step|tau|threshold|thresh|delta|deltaj|betaj)([1-9]\d?)")
 
 
@@ -53,8 +51,10 @@ class Columns:
     """Category parameters, which only partial-credit items fill."""
     spare: list[str] = field(default_factory=list)
     """Columns that only restate the parameters."""
-    mirt: bool = False
-    """Whether this is mirt's table, whose metric is always D = 1."""
+    absent: set[str] = field(default_factory=set)
+    """Roles that no column has, whatever the names suggest."""
+    logistic: bool = False
+    """Whether the table is from a tool whose metric is always D = 1."""
 
     @property
     def slopes(self) -> list[str]:
@@ -69,15 +69,13 @@ class Columns:
         return [name for name in sheet.names if name not in used]
 
 
-def find_columns(sheet: Sheet, options: BankOptions) -> Columns:
-    columns = Columns({role: sheet.named(name) for role, name in options.columns.items() if name})
-    stated = set(columns.roles)
-    absent = {role for role, name in options.columns.items() if not name}
-    if sheet.spelt("entry") and sheet.spelt("measure"):
-        absent |= {"a", "c", "upper"}  # Winsteps prints these as fit statistics of Rasch items
+def find_columns(sheet: Sheet, options: BankOptions, columns: Columns) -> Columns:
+    """Completes the roles that a preset knows: first from the options, then from the names."""
+    stated = {role: sheet.named(name) for role, name in options.columns.items() if name}
+    absent = columns.absent = columns.absent | (options.columns.keys() - stated.keys())
+    columns.roles = {k: v for k, v in columns.roles.items() if k not in absent} | stated
     if "a1" in stated and "a2" not in stated and not sheet.spelt("a2"):
         columns.roles["a"] = columns.roles.pop("a1")
-    _find_irtq(sheet, columns, options)
     _find_several_slopes(sheet, columns)
     _find_flexmirt_intercept(sheet, columns)
     for role in _PARAMETERS:
@@ -89,19 +87,21 @@ def find_columns(sheet: Sheet, options: BankOptions) -> Columns:
     for named, other in (("b", "intercept"), ("intercept", "b")):
         if named in stated and other not in stated and other in columns.roles:
             columns.spare.append(columns.roles.pop(other))
-    _check_complete(sheet, columns, options, stated)
+    _check_complete(sheet, columns, options)
     _find_errors(sheet, columns)
     if "item" not in absent:
         _find_id(sheet, columns)
-    _check_overlooked(sheet, columns, absent)
     spelt = {role: plain_name(name) for role, name in columns.roles.items()}
-    columns.mirt = options.format == "mirt" or (spelt.get("c"), spelt.get("upper")) == ("g", "u")
+    columns.logistic |= options.format == "mirt" or (spelt.get("c"), spelt.get("upper")) == (
+        "g",
+        "u",
+    )
     return columns
 
 
 def is_parameter_name(name: str) -> bool:
     """Whether a column of this name would be taken for a response parameter."""
-    roles = ("a", "b", "c", "intercept", "upper")
+    roles = ("a", "b", "c", "intercept", "upper", "D")
     return plain_name(name) in {"d", *chain(*map(_spellings, roles))}
 
 
@@ -145,14 +145,6 @@ def _claim(sheet: Sheet, columns: Columns, role: str, spellings: list[str]) -> N
         columns.roles[role] = found[0]
 
 
-def _find_irtq(sheet: Sheet, columns: Columns, options: BankOptions) -> None:
-    if not (options.format == "irtq" or (sheet.spelt("cats") and sheet.spelt("par1"))):
-        return
-    for role, name in (("a", "par1"), ("b", "par2"), ("c", "par3")):
-        _claim(sheet, columns, role, [name])
-    columns.spare += [n for n in columns.unused(sheet) if re.fullmatch(r"par\d+", plain_name(n))]
-
-
 def _find_several_slopes(sheet: Sheet, columns: Columns) -> None:
     if "a" in columns.roles:
         return
@@ -194,13 +186,13 @@ def _find_flexmirt_intercept(sheet: Sheet, columns: Columns) -> None:
 
 def _find_steps(sheet: Sheet, columns: Columns) -> None:
     steps = [n for n in columns.unused(sheet) if _STEP.fullmatch(plain_name(n))]
-    columns.steps = [name for name in steps if sheet.is_numeric(name)]
+    columns.steps += [name for name in steps if sheet.is_numeric(name)]
     if columns.steps:  # mirt's scoring coefficients of the categories
-        columns.spare += [n for n in sheet.names if re.fullmatch(r"ak\d+|d0", plain_name(n))]
+        columns.spare += sheet.matching(r"ak\d+|d0")
     if not columns.locates and not _free(sheet, columns, "d"):
         # In a table of partial-credit items, a 0/1 item fills the first step only.
         for role, name in (("intercept", "d1"), ("b", "b1")):
-            if not columns.locates and (first := sheet.spelt(name)):
+            if first := sheet.spelt(name):
                 columns.roles[role] = first[0]
                 columns.steps = [step for step in columns.steps if step != first[0]]
 
@@ -241,8 +233,8 @@ def _find_d(sheet: Sheet, columns: Columns, options: BankOptions) -> None:
         roles[role] = name
 
 
-def _check_complete(sheet: Sheet, columns: Columns, options: BankOptions, stated: set[str]) -> None:
-    roles = columns.roles
+def _check_complete(sheet: Sheet, columns: Columns, options: BankOptions) -> None:
+    roles, stated = columns.roles, set(options.columns)
     if columns.locates or columns.steps:
         if len(columns.slopes) > 1 and "intercept" not in roles and not columns.steps:
             raise InputError(
@@ -263,25 +255,16 @@ def _check_complete(sheet: Sheet, columns: Columns, options: BankOptions, stated
                 "time intensity. State the meanings, as in --bank-column a=alpha --bank-column "
                 "b=beta, or give --bank-format times for a bank of time parameters alone."
             )
+    if all(map(is_number, sheet.names[1:] or sheet.names)):
+        raise InputError(
+            f"{sheet.label} has no column names. Add a header, such as item,a,b,c; or give "
+            "--bank-format catsim if the columns are a, b, c and d in that order, on D = 1."
+        )
     hint = " If c is flexMIRT's intercept, give --bank-column intercept=c." if "c" in roles else ""
     raise InputError(
         f"{sheet.label} has no difficulty (b) or intercept among its columns: "
         f"{some(sheet.names, 12)}. Name one with --bank-column b=COLUMN.{hint}"
     )
-
-
-def _check_overlooked(sheet: Sheet, columns: Columns, absent: set[str]) -> None:
-    """A slope or guessing under an unusual name must not leave a simpler model in its place."""
-    present = {*absent, *columns.roles, *(["a"] if columns.slopes else [])}
-    for role, (meaning, hints) in _HINTS.items():
-        for name in columns.unused(sheet) if columns.locates and role not in present else []:
-            words = re.findall(r"[^\W\d_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower())
-            suggestive = any(re.fullmatch(hints, word) for word in words) and "se" not in words
-            if suggestive and sheet.is_numeric(name) and np.nansum(sheet.numbers(name) % 1):
-                raise InputError(
-                    f"{sheet.label}: column {name} may hold {meaning}. If it does, give "
-                    f"--bank-column {role}={name}; if the bank has none, --bank-column {role}=."
-                )
 
 
 def _find_errors(sheet: Sheet, columns: Columns) -> None:
@@ -292,7 +275,9 @@ def _find_errors(sheet: Sheet, columns: Columns) -> None:
             names = tuple(n for n in names if n != "c" or plain_name(columns.roles[role]) == "c")
             _claim(sheet, columns, f"se_{role}", [e.format(n) for n in names for e in _ERRORS])
     if not columns.slopes and "b" in columns.roles:
-        _claim(sheet, columns, "se_b", ["se", "modlse", "modelse", "error"])
+        _claim(sheet, columns, "se_b", ["se", "modlse", "modelse", "error", "realse"])
+    if not sheet.spelt("intercept", "d"):  # BILOG-MG's intercept only restates a and b
+        _claim(sheet, columns, "se_intercept", ["seintercept"])
     order = [*columns.slopes, "intercept", "c"]
     for k, first in enumerate(order):
         for second in order[k + 1 :]:
@@ -313,7 +298,8 @@ def id_column(sheet: Sheet, candidates: list[str]) -> str | None:
     """The column of item ids: by its name, else a first column that tells the rows apart."""
     named = [name for name in sheet.spelt(*ID_NAMES) if name in candidates]
     if named and named[0] in sheet.spelt("") and sheet.counts_rows(named[0]):
-        named = named[1:] or named
+        labels = [x for x in candidates[1:2] if not sheet.is_numeric(x) and sheet.could_be_ids(x)]
+        named = named[1:] or labels or named
     if named:
         return named[0]
     first = sheet.names[0]

@@ -12,8 +12,8 @@ from bankaudit.files import limits
 MAX_ITEMS = limits.ITEMS
 MAX_TRAITS = 8
 
-TABLE_FORMATS = ("bankaudit", "mirt", "catr", "irtq", "times")
-TEXT_FORMATS = ("flexmirt", "flexmirt-irt", "irtpro", "bilog", "parscale", "winsteps")
+TABLE_FORMATS = ("bankaudit", "mirt", "catr", "irtq", "catsim", "times")
+TEXT_FORMATS = ("flexmirt", "flexmirt-irt", "irtpro", "bilog", "parscale", "winsteps", "py-irt")
 FORMATS = TABLE_FORMATS + TEXT_FORMATS
 WRITTEN_FORMATS = ("bankaudit", "mirt", "catr", "irtq", "flexmirt", "irtpro", "bilog", "winsteps")
 

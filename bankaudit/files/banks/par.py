@@ -1,7 +1,7 @@
 """The fixed-width .PAR files of BILOG-MG and PARSCALE. Neither records D.
 
 BILOG-MG: four header lines, then name (8), subtest (8) and fields of 10 for the intercept,
-slope, threshold, dispersion and asymptote, each followed by its standard error.
+slope, threshold, loading and asymptote, each followed by its standard error.
 PARSCALE: block (8), categories (5), name (4) and fields of 10 for the slope, location and
 asymptote, each followed by its standard error. Each block ends with two lines of category
 parameters and their errors.
@@ -36,6 +36,7 @@ def read_bilog(lines: list[Line]) -> Listing:
             continue
         values = [line.value(cell) for cell in _fields(line, 16, 10)]
         parameters = dict(zip(_NAMES, values[2:6] + values[8:], strict=True))
+        parameters["se_intercept"] = values[1]
         subtest = line.text[8:16].strip()
         listing.add(line, item=line.text[:8].strip(), group=subtest, **parameters)
     return listing
@@ -69,19 +70,21 @@ def write_bilog(bank: Bank, d: float) -> str:
     se_slope, se_location = bank.standard_errors()
     covariance = np.zeros((bank.n_items, 3, 3)) if bank.covariance is None else bank.covariance
     se_intercept, se_guessing = np.sqrt(covariance[:, 1, 1]), np.sqrt(covariance[:, 2, 2])
+    norm = np.hypot(1, slope)  # the loading is slope / norm
     fields = np.column_stack([
         bank.intercept / d, se_intercept / d, slope, se_slope / d, location, se_location,
-        1 / slope, se_slope / d / slope**2, bank.guessing, se_guessing,
+        slope / norm, se_slope / d / norm, bank.guessing, se_guessing,
     ])  # fmt: skip
     if len(wide := bank.items[np.abs(fields[:, [0, 2, 4]]).max(axis=1) >= 999]):
         raise InputError(f"The parameters of {some(wide)} do not fit BILOG-MG's columns.")
-    parameters = 3 if bank.guessing.any() else 2
-    lines = [f"Item parameters on D = {d:g}", ">COMMENT"]
-    lines += [f"{1:5d}{parameters:5d}{bank.n_items:5d}", f"{bank.n_items:5d}"]
+    if bank.n_items > 9999:
+        raise InputError("BILOG-MG's layout numbers up to 9,999 items. Split the bank.")
+    lines = [f"Item parameters on D = {d:g}".ljust(80), " " * 80]
+    lines += [f"{1:4d}{bank.n_items:4d}", f"{bank.n_items:4d}"]
     rows = np.nan_to_num(fields).clip(-999, 999)
     for number, (item, row) in enumerate(zip(bank.items, rows, strict=True), 1):
-        cells = "".join(f"{value:10.5f}" for value in (*row, 0, 0, 0))
-        lines.append(f"{item:<8}TEST0001{cells}{number % 10_000:4d}")
+        cells = "".join(f"{value:10.5f}" for value in (*row, 0, 0))
+        lines.append(f"{item:<8}TEST0001{cells}{number:14d}10")
     return "\n".join(lines) + "\n"
 
 

@@ -5,7 +5,8 @@ flexMIRT group:  0, label, group, traits, histogram?, [points, range,] means, co
 IRTPRO item:     label, traits, model, categories, slopes, intercept[, logit guessing][, b[, g]]
 IRTPRO group:    label, traits, 0, means, covariances
 
-Model 1 is the 3PL, and model 2 with two categories the 2PL. Both are on D = 1.
+Model 1 is the 3PL, and model 2 with two categories the 2PL. So is flexMIRT's model 3 (generalized
+partial credit) with two: contrast, scoring weight, slopes, contrast, intercept. All are on D = 1.
 """
 
 import csv
@@ -21,7 +22,7 @@ from bankaudit.model.bank import Bank, parameter_names
 from bankaudit.model.curves import logistic
 from bankaudit.model.population import Population
 
-_GROUP, _THREE_PL, _GRADED = 0, 1, 2
+_GROUP, _THREE_PL, _GRADED, _NOMINAL = 0, 1, 2, 3
 
 
 def is_flexmirt(head: list[Line]) -> bool:
@@ -54,6 +55,8 @@ def read_flexmirt(lines: list[Line]) -> Listing:
             _expect(line, len(values) - 1, [traits + 1 + (model == _THREE_PL)])
             guessing = guessing_from_logit(values[1]) if model == _THREE_PL else 0.0
             row |= _item(values[-traits:], values[-traits - 1], guessing)
+        elif values[0] == 2 and model == _NOMINAL and len(values) == traits + 5:
+            row |= _item([values[2] * slope for slope in values[3:-2]], values[-1], 0.0)
         listing.add(line, **row)
     _require_group(listing, lines)
     return listing

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from bankaudit.errors import InputError, LimitError
-from bankaudit.files.banks import par, printout, prm, winsteps
+from bankaudit.files.banks import arrays, par, printout, prm, winsteps
 from bankaudit.files.banks.columns import HEADINGS
 from bankaudit.files.banks.listing import Line, Listing
 from bankaudit.files.banks.options import MAX_ITEMS, TABLE_FORMATS, BankOptions
@@ -29,12 +29,14 @@ from bankaudit.model.wording import count, some
 BankSource: TypeAlias = str | PathLike[str] | pd.DataFrame | Bank | Run
 
 _LAYOUTS: dict[str, tuple[Callable[[list[Line]], bool], Callable[[list[Line]], Listing]]] = {
+    "py-irt": (arrays.is_pyirt, arrays.read_pyirt),
     "flexmirt-irt": (printout.is_printout, printout.read_printout),
     "bilog": (par.is_bilog, par.read_bilog),
     "parscale": (par.is_parscale, par.read_parscale),
     "flexmirt": (prm.is_flexmirt, prm.read_flexmirt),
     "irtpro": (prm.is_irtpro, prm.read_irtpro),
     "winsteps": (winsteps.is_winsteps, winsteps.read_winsteps),
+    "catsim": (arrays.is_matrix, arrays.read_matrix),
 }
 _HEAD_LINES = 200
 
@@ -101,6 +103,8 @@ def _from_folder(path: Path, options: BankOptions) -> tuple[Bank, Path]:
             f"{items} is missing, cut short or edited: it is not what `calibrate` wrote. Restore "
             f"it. If you edited it on purpose, give {items} as the bank, in place of its folder."
         )
+    if not changed:  # any column that looks like an upper asymptote was only carried along
+        options = replace(options, columns={"upper": "", **options.columns})
     bank = _from_run(summary, items, folder.resolve().name, options)
     if changed:
         bank.source["notes"].append(f"{items.name} has changed since `calibrate` wrote it.")
@@ -147,13 +151,13 @@ def _from_file(path: Path, options: BankOptions) -> Bank:
     if text.count("\n") > 4 * MAX_ITEMS:  # PARSCALE takes three lines an item
         raise LimitError(f"{path} is too long for a bank; the limit is {MAX_ITEMS:,} items.")
     layout = options.format
-    if layout is None and not options.columns:
+    if layout in (None, "catsim") and not options.columns:
         head = _lines(text, path, _HEAD_LINES)
         layout = next((name for name, (fits, _) in _LAYOUTS.items() if fits(head)), None)
     if layout not in _LAYOUTS:
         return _from_table(path, path.name, options)
-    listing = _LAYOUTS[layout][1](_lines(text, path))
-    if not listing.rows:
+    lines = _lines(text, path)
+    if not lines or not (listing := _LAYOUTS[layout][1](lines)).rows:
         raise InputError(f"{path} holds no items in the {layout} layout.")
     return _from_listing(listing, path.name, options)
 
@@ -186,4 +190,7 @@ def _from_listing(listing: Listing, label: str, options: BankOptions) -> Bank:
     saved: Any = listing.populations.get(chosen[0])
     population = None if saved is None else population_from(saved, label)
     notes = bank.source["notes"] + listing.notes
-    return replace(bank, extras=None, population=population, source={"notes": notes})
+    # Winsteps knows an item by its entry number, so an anchor file will need it.
+    entries = None if bank.extras is None else bank.extras.filter(["entry"])
+    extras = entries if entries is not None and not entries.empty else None
+    return replace(bank, extras=extras, population=population, source={"notes": notes})

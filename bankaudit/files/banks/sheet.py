@@ -1,5 +1,6 @@
 """A table of text cells, with look-up by loose spelling and errors that point at a cell."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ import pandas as pd
 
 from bankaudit.errors import InputError, LimitError
 from bankaudit.files.banks.options import MAX_ITEMS
-from bankaudit.files.cells import BLANKS, parse_numbers, plain_name
+from bankaudit.files.cells import BLANKS, as_text, parse_numbers, plain_name
 from bankaudit.model.arrays import Bools, Floats
 from bankaudit.model.wording import some
 
@@ -53,6 +54,11 @@ class Sheet:
         """The columns whose `plain_name` is among `spellings`, in the order of those."""
         return [name for key in dict.fromkeys(spellings) for name in self._by_spelling.get(key, [])]
 
+    def matching(self, pattern: str) -> list[str]:
+        """The columns whose `plain_name` fits, in the order of the numbers in their names."""
+        names = [name for name in self.names if re.fullmatch(pattern, plain_name(name))]
+        return sorted(names, key=lambda name: (len(name), plain_name(name)))
+
     def named(self, name: str) -> str:
         """The column that a user means by `name`."""
         found = [name] if name in self.names else self.spelt(plain_name(name))
@@ -62,6 +68,10 @@ class Sheet:
 
     def take(self, rows: Bools) -> "Sheet":
         return self if rows.all() else Sheet(self.cells[rows], self.label)
+
+    def with_columns(self, columns: dict[str, Any]) -> "Sheet":
+        cells = {name: as_text(values).to_pylist() for name, values in columns.items()}
+        return Sheet(self.cells.assign(**cells), self.label)
 
     def text(self, name: str) -> pd.Series:
         return self.cells[name]
@@ -76,6 +86,12 @@ class Sheet:
 
     def is_numeric(self, name: str) -> bool:
         return not self._parsed(name)[1].any()
+
+    def known_numbers(self, name: str) -> Floats:
+        """The numbers alone, if they outnumber the cells of other text."""
+        values, unread = self._parsed(name)
+        known = values[np.isfinite(values)]
+        return known if len(known) > unread.sum() else known[:0]
 
     def numbers(self, name: str) -> Floats:
         """NaN where blank."""

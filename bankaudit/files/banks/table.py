@@ -8,8 +8,10 @@ import pandas as pd
 from bankaudit.errors import InputError
 from bankaudit.files.banks.columns import ID_NAMES, Columns, find_columns, restates
 from bankaudit.files.banks.ids import item_ids, without_repeats
+from bankaudit.files.banks.lookalikes import refuse_lookalikes
 from bankaudit.files.banks.options import BankOptions, OpenScaleError
 from bankaudit.files.banks.populations import population_in
+from bankaudit.files.banks.presets import with_preset
 from bankaudit.files.banks.sheet import Sheet
 from bankaudit.files.banks.uncertainty import error_covariance, shrunk_in
 from bankaudit.files.cells import plain_name
@@ -26,7 +28,9 @@ _LARGEST = 1e4
 def bank_from_table(sheet: Sheet, options: BankOptions) -> Bank:
     notes: list[str] = []
     sheet = _without_totals(sheet, notes)
-    columns = find_columns(sheet, options)
+    sheet, known = with_preset(sheet, options)
+    columns = find_columns(sheet, options, known)
+    refuse_lookalikes(sheet, columns, options)
     items = item_ids(sheet, columns.roles.get("item"), options, notes)
     sheet, items = without_repeats(sheet, items, notes)
     population = population_in(sheet, columns)
@@ -82,7 +86,7 @@ def _without_totals(sheet: Sheet, notes: list[str]) -> Sheet:
 def _supported(
     sheet: Sheet, columns: Columns, items: pd.Index, options: BankOptions, notes: list[str]
 ) -> Bools:
-    partial = np.zeros(len(items), bool)
+    partial, two_scores = np.zeros((2, len(items)), bool)
     for name in columns.steps:
         partial |= np.nan_to_num(sheet.numbers(name)) != 0
     for names, most in (
@@ -91,12 +95,14 @@ def _supported(
     ):
         for name in filter(sheet.is_numeric, sheet.spelt(*names)):
             partial |= sheet.numbers(name) > most
-    if not sheet.spelt("cats"):
-        for name in sheet.spelt("model", "itemtype", "irtmodel"):
-            partial |= sheet.text(name).str.fullmatch(_PARTIAL_CREDIT).to_numpy(bool)
+            two_scores |= sheet.numbers(name) == most
+    for name in sheet.spelt("model", "itemtype", "irtmodel"):
+        partial |= sheet.text(name).str.fullmatch(_PARTIAL_CREDIT).to_numpy(bool) & ~two_scores
     capped = np.zeros(len(items), bool)
     if name := columns.roles.get("upper", ""):
         upper = sheet.numbers(name)
+        if "slip" in plain_name(name) and not (upper >= 0.5).any():  # as a chance of slipping
+            upper = 1 - upper
         sheet.refuse(name, ~partial & ((upper <= 0) | (upper > 1)), "is no upper asymptote")
         capped = ~partial & (upper < 1)
     found = [
@@ -131,7 +137,7 @@ def _scale(sheet: Sheet, columns: Columns, options: BankOptions, notes: list[str
             )
     elif options.d is not None:
         scale = np.full(sheet.n_rows, float(options.d))
-    elif "intercept" in roles or not columns.slopes or columns.mirt:
+    elif "intercept" in roles or not columns.slopes or columns.logistic:
         scale = np.ones(sheet.n_rows)
     else:
         raise OpenScaleError(
@@ -219,12 +225,10 @@ def _guessing(sheet: Sheet, columns: Columns, located: Bools) -> Floats:
     if name is None:
         return np.zeros(sheet.n_rows)
     guessing = sheet.numbers(name)
-    sheet.refuse(
-        name,
-        (guessing < 0) | (guessing >= 1),
-        "is no guessing probability (from 0 to below 1). If the column is flexMIRT's "
-        f"intercept, give --bank-column intercept={name}",
-    )
+    problem = "is no guessing probability (from 0 to below 1)"
+    if plain_name(name) == "c":
+        problem += f". If the column is flexMIRT's intercept, give --bank-column intercept={name}"
+    sheet.refuse(name, (guessing < 0) | (guessing >= 1), problem)
     return np.where(np.isnan(guessing) & located, 0, guessing)
 
 

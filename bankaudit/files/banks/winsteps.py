@@ -3,14 +3,23 @@
 import csv
 import re
 
+import pandas as pd
+
 from bankaudit.errors import InputError, LimitError
 from bankaudit.files.banks.listing import Line, Listing, is_count, is_number
 from bankaudit.files.banks.options import MAX_ITEMS
+from bankaudit.files.cells import as_text, plain_name
 from bankaudit.model.bank import Bank
+from bankaudit.model.wording import some
 
 _HEADER = re.compile(r"[;\s\"]*ENTRY[\s\",]+MEASURE\b", re.IGNORECASE)
+_ENTRY = r"[1-9][0-9]{0,8}"
 _ENTRIES = re.compile(r"(\d{1,9})(?:-(\d{1,9}))?", re.ASCII)
 _LIST_MARKS = re.compile(r"\s*(IAFILE\s*=\s*)?\*\s*", re.IGNORECASE)
+_FIELDS = (
+    "entry", "measure", "st", "status", "count", "score", "modlse", "error", "realse", "upper",
+    "name",
+)  # fmt: skip
 _IDS_FOLLOW = "; Each comment is the item's id"
 """Other comments can say anything, so they are never taken for ids."""
 
@@ -50,14 +59,27 @@ def read_winsteps(lines: list[Line]) -> Listing:
     return listing
 
 
-def write_winsteps(bank: Bank) -> str:
+def write_winsteps(bank: Bank, entries: pd.Series) -> str:
     if bank.n_traits > 1 or (bank.slopes != 1).any() or bank.guessing.any():
         raise InputError("Winsteps holds Rasch items only: every slope 1, and no guessing.")
-    numbered = all(is_count(item) and not item.startswith("0") for item in bank.items)
-    entries = bank.items if numbered else range(1, bank.n_items + 1)
+    if len(unplaced := bank.items[~entries.str.fullmatch(_ENTRY) | entries.duplicated(False)]):
+        raise InputError(
+            f"Winsteps needs an entry number of its own for each item, and the bank's column "
+            f"`entry` has none for {some(unplaced)}. Convert the bank to CSV, and fill them in."
+        )
     rows = zip(entries, bank.difficulty, bank.items, strict=True)
     lines = [f"{entry} {measure:.10f} ; {item}" for entry, measure, item in rows]
     return "\n".join([_IDS_FOLLOW, *lines]) + "\n"
+
+
+def entry_numbers(bank: Bank) -> tuple[pd.Series, str]:
+    """By which Winsteps will find each item in its data, and where they come from."""
+    for name, values in {} if bank.extras is None else bank.extras.items():
+        if plain_name(name) == "entry":
+            return as_text(values).to_pandas(), f"the bank's column {name}"
+    if bank.items.str.fullmatch(_ENTRY).all():
+        return pd.Series(bank.items), "the ids"
+    return pd.Series(range(1, bank.n_items + 1)).astype(str), "the items' places in the bank"
 
 
 def _anchor(line: Line) -> list[str]:
@@ -79,20 +101,15 @@ def _read_ifile(header: Line, lines: list[Line]) -> Listing:
         except csv.Error as error:
             raise line.fault(f"{error}.") from None
 
-    names = [name for cell in split(header) if (name := cell.strip(' ;"').upper())]
+    names = [name for cell in split(header) if (name := cell.strip(' ;"').lower())]
     listing = Listing()
     for line in lines:
-        if line.text.lstrip(' "').startswith(";"):
-            continue
-        cells = dict(zip(names, split(line, len(names) - 1), strict=False))
-        if len(cells) < len(names) - 1 or not is_count(cells.get("ENTRY", "")):
+        # Winsteps puts `;` before an item that is extreme or deleted, as it does before a remark.
+        remark = line.text.lstrip(' "').startswith(";")
+        bare = line._replace(text=line.text.replace(";", "", remark))
+        cells = dict(zip(names, split(bare, len(names) - 1), strict=False))
+        if len(cells) >= len(names) - 1 and is_count(cells.get("entry", "")):
+            listing.add(line, **{name: cells[name] for name in _FIELDS if name in cells})
+        elif not remark:
             raise line.fault(f"expected the {len(names)} fields that line {header.number} names.")
-        row: dict[str, float] = {}
-        # A status below -1 marks an item that was deleted or had no responses.
-        if line.value(cells.get("ST", cells.get("STATUS", "1"))) >= -1:
-            row["b"] = line.value(cells.get("MEASURE", ""))
-            for name in {"MODLSE", "ERROR", "REALSE"} & set(cells):
-                row["se_b"] = line.value(cells[name])
-        entry = cells["ENTRY"].strip()
-        listing.add(line, item=cells.get("NAME", "").strip() or entry, entry=entry, **row)
     return listing

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from bankaudit.errors import InputError
-from bankaudit.files.banks.columns import is_parameter_name
+from bankaudit.files.banks.lookalikes import marked_as_source
 from bankaudit.files.banks.options import WRITTEN_FORMATS, check_scale, format_named
 from bankaudit.files.banks.par import write_bilog
 from bankaudit.files.banks.populations import with_population
 from bankaudit.files.banks.prm import write_flexmirt, write_irtpro
 from bankaudit.files.banks.uncertainty import with_shrunk
-from bankaudit.files.banks.winsteps import write_winsteps
+from bankaudit.files.banks.winsteps import entry_numbers, write_winsteps
 from bankaudit.files.outputs import check_file, write_file, write_table
 from bankaudit.model.bank import Bank
 from bankaudit.model.wording import count, some
@@ -64,10 +64,8 @@ def write_bank(bank: Bank, target: Target) -> list[str]:
 
 def laid_out(bank: Bank, target: Target) -> tuple[pd.DataFrame | str, list[str]]:
     layout, d = str(target.format), target.d
-    if bank.extras is not None:  # a column that was set aside must not read back as a parameter
-        numeric = bank.extras.select_dtypes("number")
-        clashing = {name: f"source_{name}" for name in numeric if is_parameter_name(name)}
-        bank = replace(bank, extras=bank.extras.rename(columns=clashing))
+    if bank.extras is not None:
+        bank = replace(bank, extras=marked_as_source(bank.extras))
     if layout == "bankaudit":
         return with_population(with_shrunk(bank.to_frame(), bank), bank.population), []
     if bank.model == "lognormal":
@@ -79,6 +77,9 @@ def laid_out(bank: Bank, target: Target) -> tuple[pd.DataFrame | str, list[str]]
         )
     notes = _losses(bank, layout, d)
     writable = bank.calibrated & (np.isfinite(bank.difficulty) | (layout not in _WITH_D))
+    entries, origin = entry_numbers(bank)  # before any item is left out
+    if layout == "winsteps":
+        notes.append(f"The entry numbers are {origin}. They must be those of the Winsteps data.")
     if not writable.all():
         left = bank.items[~writable]
         notes.append(f"Left out for lack of parameters: {count(len(left), 'item')} ({some(left)}).")
@@ -94,8 +95,9 @@ def laid_out(bank: Bank, target: Target) -> tuple[pd.DataFrame | str, list[str]]
         )
     if layout == "bilog":
         return write_bilog(bank, d), notes
-    texts = {"flexmirt": write_flexmirt, "irtpro": write_irtpro, "winsteps": write_winsteps}
-    return texts[layout](bank), notes
+    if layout == "winsteps":
+        return write_winsteps(bank, entries[writable]), notes
+    return (write_flexmirt if layout == "flexmirt" else write_irtpro)(bank), notes
 
 
 def _losses(bank: Bank, layout: str, d: float) -> list[str]:
@@ -106,7 +108,9 @@ def _losses(bank: Bank, layout: str, d: float) -> list[str]:
         lost.append("the population")
     if layout not in _WITH_COLUMNS:
         lost += [] if bank.times is None else ["time parameters"]
-        lost += [] if bank.extras is None else [f"the columns {some(bank.extras.columns)}"]
+        others = [] if bank.extras is None else list(bank.extras)
+        others = [name for name in others if (layout, str(name).lower()) != ("winsteps", "entry")]
+        lost += [f"the columns {some(others)}"] if others else []
     notes = [f"The {layout} layout has no place for: {'; '.join(lost)}."] if lost else []
     if layout in _WITH_D:
         notes.append(f"The slopes are on D = {d:g}. State that wherever the file is read.")
