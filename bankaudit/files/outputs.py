@@ -29,8 +29,16 @@ HIDDEN = ".bankaudit-"
 def check_file(path: str | PathLike[str]) -> Path:
     """Refuse early, before the work, if `write_file` would refuse. Returns the real path."""
     target = writable_place(path)
-    if target.exists() and not _is_ours(target):
-        raise _not_ours(target)
+    if not target.exists():
+        return target
+    if not target.is_file():
+        raise OutputError(f"{target} is a folder or a device. Name a file for the output.")
+    ours = _mark(target).is_file() and file_digest(target).encode() in _mark(target).read_bytes()
+    if not ours and target.stat().st_size:  # `mktemp` leaves an empty file: nothing to lose
+        raise OutputError(
+            f"{target} exists, and bankaudit did not write it or it has been edited since. "
+            "Choose another name, or move it away."
+        )
     return target
 
 
@@ -155,20 +163,3 @@ def sole_writer(folder: Path) -> Iterator[None]:
 
 def _mark(target: Path) -> Path:
     return target.with_name(f"{HIDDEN}made-{target.name}"[:200])
-
-
-def _is_ours(target: Path) -> bool:
-    if not target.is_file():
-        return False
-    if target.stat().st_size == 0:  # as `mktemp` leaves it: nothing to lose
-        return True
-    return _mark(target).is_file() and file_digest(target).encode() in _mark(target).read_bytes()
-
-
-def _not_ours(target: Path) -> OutputError:
-    if target.is_dir():
-        return OutputError(f"{target} is a folder. Name a file for the output.")
-    return OutputError(
-        f"{target} exists, and bankaudit did not write it or it has been edited since. "
-        "Choose another name, or move it away."
-    )

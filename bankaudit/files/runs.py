@@ -10,6 +10,7 @@ import json
 import math
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date
 from os import PathLike
 from pathlib import Path
@@ -56,7 +57,7 @@ def check_output(path: str | PathLike[str], command: str | None = None) -> Path:
     if folder.is_dir():
         with failing_clearly(folder):
             _finish_interrupted(folder)
-            _replaceable(folder, command)
+            _check_replaceable(folder, command)
     elif folder.exists():
         raise OutputError(f"{path} is a file. The output is a folder: choose another name.")
     return folder
@@ -70,7 +71,11 @@ def write_run(run: Run, path: str | PathLike[str], report_html: str) -> Path:
         draft = draft_beside(folder / SUMMARY if folder.exists() else folder)
         try:
             _fill(draft, run, report_html)
-            if not _took_free_name(draft, folder):
+            if not folder.exists():
+                with suppress(OSError):  # another writer may get there first
+                    draft.rename(folder)
+                flush(folder.parent)
+            if draft.exists():
                 _replace(folder, draft, run.command)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
@@ -83,7 +88,7 @@ def read_run(path: str | PathLike[str]) -> Run:
     summary = read_summary(folder)
     tables = {}
     for name, kinds in summary["tables"].items():
-        file = folder / f"{Path(name).name}.csv"
+        file = folder / f"{name}.csv"
         if not is_intact(file, summary):
             raise InputError(
                 f"{file} is missing, cut short or edited: it is not what `{summary['command']}` "
@@ -122,7 +127,8 @@ def is_intact(file: Path, summary: dict[str, Any]) -> bool:
 
 def files_of_run(folder: Path) -> list[Path]:
     """What another run in this folder would replace."""
-    return [folder / name for name in (*_files_of(_summary_in(folder)), SUMMARY)]
+    summary = _summary_in(folder)
+    return [] if summary is None else [folder / name for name in (*summary["files"], SUMMARY)]
 
 
 def is_vacant(folder: Path, but: tuple[str, ...] = ()) -> bool:
@@ -174,27 +180,15 @@ def _kind(values: pd.Series) -> str:
     return _KINDS.get(typed.dtype.kind, "text")
 
 
-def _took_free_name(draft: Path, folder: Path) -> bool:
-    if folder.exists():
-        return False
-    try:
-        draft.rename(folder)
-    except OSError:
-        if folder.is_dir():  # another writer got there first
-            return False
-        raise
-    flush(folder.parent)
-    return True
-
-
 def _replace(folder: Path, draft: Path, command: str) -> None:
     with sole_writer(folder):
         _move_in(folder)
-        ours = _replaceable(folder, command)
+        _check_replaceable(folder, command)
+        ours = files_of_run(folder)
         for file in draft.iterdir():
             earlier = folder / file.name
             if earlier.exists():
-                if file.name not in ours:
+                if earlier not in ours:
                     raise OutputError(f"{earlier} is not from the earlier run. Move it away.")
                 shutil.copymode(earlier, file)
         draft.rename(folder / _COMMITTED)
@@ -216,19 +210,19 @@ def _move_in(folder: Path) -> None:
         for name in new["files"]:
             if (committed / name).exists():
                 (committed / name).replace(folder / name)
-        for name in _files_of(_summary_in(folder)).keys() - new["files"].keys():
-            (folder / name).unlink(missing_ok=True)
+        for file in files_of_run(folder):
+            if file.name not in (*new["files"], SUMMARY):
+                file.unlink(missing_ok=True)
         (committed / SUMMARY).replace(folder / SUMMARY)
     committed.rmdir()
     flush(folder)
 
 
-def _replaceable(folder: Path, command: str | None) -> set[str]:
-    """The names of the earlier run's files, or an error if they are not ours to replace."""
+def _check_replaceable(folder: Path, command: str | None) -> None:
     summary = _summary_in(folder)
     if summary is None:
         if is_vacant(folder):
-            return set()
+            return
         raise OutputError(
             f"{folder} holds files and is not a bankaudit run folder. Name a new or empty folder."
         )
@@ -239,29 +233,22 @@ def _replaceable(folder: Path, command: str | None) -> set[str]:
             f"{folder} holds the results of `{summary['command']}`, which `{command}` will not "
             "replace. Name another folder."
         )
-    files = _files_of(summary)
-    edited = [x for x in files if (folder / x).exists() and file_digest(folder / x) != files[x]]
-    if edited:
+    files = summary["files"]
+    if edited := [x for x in files if (folder / x).exists() and not is_intact(folder / x, summary)]:
         raise OutputError(
             f"In {folder}, {some(edited)} changed after bankaudit wrote it. Name another folder, "
             "or move the changed file away."
         )
-    return {*files, SUMMARY}
-
-
-def _files_of(summary: dict[str, Any] | None) -> dict[str, str]:
-    files = (summary or {}).get("files", {})
-    return {name: digest for name, digest in files.items() if Path(name).name == name}
 
 
 def _summary_in(folder: Path) -> dict[str, Any] | None:
     try:
         summary = json.loads((folder / SUMMARY).read_bytes())
-    except (OSError, ValueError, RecursionError):
+        ours = all(isinstance(summary[key], kind) for key, kind in _SHAPE.items())
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
         return None
-    if not isinstance(summary, dict):
-        return None
-    ours = all(isinstance(summary.get(key), kind) for key, kind in _SHAPE.items())
+    # The names of files must not lead out of the folder.
+    ours = ours and all(Path(name).name == name for name in [*summary["files"], *summary["tables"]])
     return summary if ours and all(type(x) is dict for x in summary["tables"].values()) else None
 
 

@@ -4,22 +4,22 @@ import json
 import re
 
 from bankaudit.errors import InputError
-from bankaudit.files.banks.listing import Line, Listing, is_number
+from bankaudit.files.banks.listing import Line, Listing, is_count, is_number
 
 _LAMBDAS = {"3pl": "c", "4pl": "upper"}
 """What py-irt's `lambdas` are in each model that has them."""
 
 
 def is_matrix(head: list[Line]) -> bool:
-    rows = [_cells(line) for line in head]
+    rows = [line.cells() for line in head]
     numbers = all(len(row) <= 5 and all(map(is_number, row)) for row in rows)
-    return numbers and any("." in cell for row in rows for cell in row)
+    return numbers and not all(is_count(cell) for row in rows for cell in row)
 
 
 def read_matrix(lines: list[Line]) -> Listing:
-    listing, width = Listing(), len(_cells(lines[0]))
+    listing, width = Listing(), len(lines[0].cells())
     for line in lines:
-        if len(cells := _cells(line)) != width:
+        if len(cells := line.cells()) != width:
             raise line.fault(f"expected {width} numbers, and found {len(cells)}.")
         if cells != list("01234"[:width]):  # the header that pandas gives a matrix
             listing.add(line, **{str(k): line.value(cell) for k, cell in enumerate(cells)})
@@ -46,9 +46,3 @@ def read_pyirt(lines: list[Line]) -> Listing:
             "parameters as a table with a row per item."
         ) from None
     return listing
-
-
-def _cells(line: Line) -> list[str]:
-    """Beside another separator, a comma in a number is a decimal comma."""
-    text = line.text.strip()
-    return re.split(r"\s*[\s,;]\s*", text.replace(",", ".") if re.search("[;\t]", text) else text)

@@ -7,7 +7,7 @@ and otherwise the user is asked.
 
 import re
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, combinations
 
 import numpy as np
 
@@ -89,13 +89,12 @@ def find_columns(sheet: Sheet, options: BankOptions, columns: Columns) -> Column
             columns.spare.append(columns.roles.pop(other))
     _check_complete(sheet, columns, options)
     _find_errors(sheet, columns)
-    if "item" not in absent:
-        _find_id(sheet, columns)
-    spelt = {role: plain_name(name) for role, name in columns.roles.items()}
-    columns.logistic |= options.format == "mirt" or (spelt.get("c"), spelt.get("upper")) == (
-        "g",
-        "u",
-    )
+    ids = id_column(sheet, columns.unused(sheet))
+    if ids is not None and "item" not in options.columns:
+        columns.roles["item"] = ids
+    columns.spare += sheet.spelt("")  # row numbers that R or pandas wrote beside the ids
+    asymptotes = [plain_name(columns.roles.get(role, "")) for role in ("c", "upper")]
+    columns.logistic |= options.format == "mirt" or asymptotes == ["g", "u"]
     return columns
 
 
@@ -178,7 +177,7 @@ def _find_flexmirt_intercept(sheet: Sheet, columns: Columns) -> None:
     a, b, c = (_free(sheet, columns, letter) for letter in "abc")
     if not (a and b and c) or _free(sheet, columns, "intercept", "d"):
         return
-    if sheet.is_numeric(c[0]) and _is_intercept(sheet, c[0], a[0], b[0]):
+    if _is_intercept(sheet, c[0], a[0], b[0]):
         values = sheet.numbers(c[0])
         if sheet.spelt("g") or ((values < 0) | (values >= 1)).any():
             columns.roles.setdefault("intercept", c[0])
@@ -278,20 +277,10 @@ def _find_errors(sheet: Sheet, columns: Columns) -> None:
         _claim(sheet, columns, "se_b", ["se", "modlse", "modelse", "error", "realse"])
     if not sheet.spelt("intercept", "d"):  # BILOG-MG's intercept only restates a and b
         _claim(sheet, columns, "se_intercept", ["seintercept"])
-    order = [*columns.slopes, "intercept", "c"]
-    for k, first in enumerate(order):
-        for second in order[k + 1 :]:
-            _claim(sheet, columns, f"cov_{first}_{second}", [f"cov{first}{second}"])
+    for first, second in combinations([*columns.slopes, "intercept", "c"], 2):
+        _claim(sheet, columns, f"cov_{first}_{second}", [f"cov{first}{second}"])
     # The error of a parameter that was set aside must not pass for that of another scale.
     columns.spare += _free(sheet, columns, "seb", "seintercept")
-
-
-def _find_id(sheet: Sheet, columns: Columns) -> None:
-    if "item" in columns.roles:
-        return
-    if (name := id_column(sheet, columns.unused(sheet))) is not None:
-        columns.roles["item"] = name
-        columns.spare += sheet.spelt("")  # row numbers that R or pandas wrote beside the ids
 
 
 def id_column(sheet: Sheet, candidates: list[str]) -> str | None:
@@ -300,9 +289,5 @@ def id_column(sheet: Sheet, candidates: list[str]) -> str | None:
     if named and named[0] in sheet.spelt("") and sheet.counts_rows(named[0]):
         labels = [x for x in candidates[1:2] if not sheet.is_numeric(x) and sheet.could_be_ids(x)]
         named = named[1:] or labels or named
-    if named:
-        return named[0]
-    first = sheet.names[0]
-    if first in candidates and sheet.could_be_ids(first):
-        return first
-    return None
+    first = [name for name in sheet.names[:1] if name in candidates and sheet.could_be_ids(name)]
+    return next(iter(named or first), None)

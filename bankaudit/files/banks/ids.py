@@ -27,7 +27,7 @@ def item_ids(sheet: Sheet, column: str | None, options: BankOptions, notes: list
             f"{sheet.label} has no item ids, so its items are numbered 1 to {sheet.n_rows} in "
             "order. Name them with --bank-ids FILE."
         )
-        return as_index([str(k + 1) for k in range(sheet.n_rows)])
+        return pd.Index(range(1, sheet.n_rows + 1)).astype(str)
     if plain_name(column) == "entry":
         notes.append(
             f"The ids of {sheet.label} are its entry numbers. Name them with --bank-ids FILE."
@@ -38,11 +38,7 @@ def item_ids(sheet: Sheet, column: str | None, options: BankOptions, notes: list
 def ids_in(sheet: Sheet, column: str) -> pd.Index:
     ids = sheet.text(column)
     sheet.refuse(column, (ids == "").to_numpy(bool), "is blank, and every row needs an item id")
-    return as_index(ids.to_list())
-
-
-def as_index(ids: list[str]) -> pd.Index:
-    return pd.Index(ids, dtype=str)
+    return pd.Index(ids.to_list(), dtype=str)
 
 
 def without_repeats(sheet: Sheet, items: pd.Index, notes: list[str]) -> tuple[Sheet, pd.Index]:
@@ -71,7 +67,7 @@ def _listed(sheet: Sheet, options: BankOptions) -> pd.Index:
     ids = [name.strip('"') for name in clean_text(as_text(lines)).to_pylist() if name]
     if in_file and ids and plain_name(ids[0]) in ("item", "itemid", "id"):
         ids = ids[1:]
-    listed = as_index(ids)
+    listed = pd.Index(ids, dtype=str)
     if not listed.is_unique:
         raise InputError(f"--bank-ids repeats {some(listed[listed.duplicated()].unique())}.")
     if entry := sheet.spelt("entry"):  # Winsteps may list only some of its items

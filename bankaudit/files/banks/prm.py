@@ -10,19 +10,20 @@ partial credit) with two: contrast, scoring weight, slopes, contrast, intercept.
 """
 
 import csv
+import io
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from bankaudit.errors import InputError, LimitError
+from bankaudit.errors import InputError
 from bankaudit.files.banks.listing import Line, Listing, is_count, is_number
-from bankaudit.files.banks.options import MAX_TRAITS
 from bankaudit.model.bank import Bank, parameter_names
 from bankaudit.model.curves import logistic
 from bankaudit.model.population import Population
 
 _GROUP, _THREE_PL, _GRADED, _NOMINAL = 0, 1, 2, 3
+_FEWEST_CELLS = 5
 
 
 def is_flexmirt(head: list[Line]) -> bool:
@@ -42,9 +43,14 @@ def is_irtpro(head: list[Line]) -> bool:
 def read_flexmirt(lines: list[Line]) -> Listing:
     listing = Listing()
     for line, cells in _records(lines):
-        if len(cells) < 7 or cells[0] not in ("0", "1") or not all(map(is_count, cells[2:5])):
+        if (
+            len(cells) < 7
+            or cells[0] not in ("0", "1")
+            or not all(map(is_count, cells[2:5]))
+            or not int(cells[3])
+        ):
             raise line.fault("this is no flexMIRT item or group record.")
-        group, traits, model = cells[2], _traits(line, cells[3]), int(cells[4])
+        group, traits, model = cells[2], int(cells[3]), int(cells[4])
         values = [line.value(cell) for cell in cells[5:]]
         if cells[0] == "0":
             listing.group_names[group] = cells[1]
@@ -58,16 +64,17 @@ def read_flexmirt(lines: list[Line]) -> Listing:
         elif values[0] == 2 and model == _NOMINAL and len(values) == traits + 5:
             row |= _item([values[2] * slope for slope in values[3:-2]], values[-1], 0.0)
         listing.add(line, **row)
-    _require_group(listing, lines)
+    if not listing.populations:
+        listing.notes.append(f"{lines[0].label} has no group record. Check that it is complete.")
     return listing
 
 
 def read_irtpro(lines: list[Line]) -> Listing:
     listing, group, doubtful = Listing(), 1, []
     for line, cells in _records(lines):
-        if len(cells) < 5 or not all(map(is_count, cells[1:3])):
+        if len(cells) < 5 or not all(map(is_count, cells[1:3])) or not int(cells[1]):
             raise line.fault("this is no IRTPRO item or group record.")
-        traits, model = _traits(line, cells[1]), int(cells[2])
+        traits, model = int(cells[1]), int(cells[2])
         values = [line.value(cell) for cell in cells[3:]]
         if model == _GROUP:
             listing.group_names[str(group)] = cells[0]
@@ -122,26 +129,11 @@ def write_irtpro(bank: Bank) -> str:
     return _joined([*records, ["Group1", bank.n_traits, _GROUP, *_moments(population)]])
 
 
-def _cells(line: Line) -> list[str]:
-    """Tabs as written; semicolons or commas once a spreadsheet has saved it; else spaces."""
-    separator = next((mark for mark in "\t;," if line.text.count(mark) >= 4), None)
-    if separator is None:
-        return line.text.split()
-    try:
-        cells = [cell.strip() for cell in next(csv.reader([line.text], delimiter=separator))]
-    except csv.Error:
-        return []
-    while cells and not cells[-1]:
-        cells.pop()
-    # Beside another separator, a comma in a number is a decimal comma. Labels come first.
-    return cells[:2] + [cell.replace(",", ".") for cell in cells[2:]]
-
-
 def _records(lines: list[Line]) -> Iterator[tuple[Line, list[str]]]:
     """Lines with their cells, past a title."""
     started = False
     for line in lines:
-        cells = _cells(line)
+        cells = line.cells(_FEWEST_CELLS)
         started = started or sum(map(is_number, cells)) >= 4
         if started and cells:
             yield line, cells
@@ -150,30 +142,15 @@ def _records(lines: list[Line]) -> Iterator[tuple[Line, list[str]]]:
 def _opens_with(head: list[Line], is_item: Callable[[list[str]], bool]) -> bool:
     for line, cells in _records(head):
         above = (other for other in head if other.number < line.number)
-        if any(len(_cells(other)) == len(cells) for other in above):
+        if any(len(other.cells(_FEWEST_CELLS)) == len(cells) for other in above):
             return False  # a header, so this is an ordinary table
         return is_item(cells)
     return False
 
 
-def _traits(line: Line, cell: str) -> int:
-    if int(cell) > MAX_TRAITS:
-        raise LimitError(f"{line.label} has {int(cell)} traits; the limit is {MAX_TRAITS}.")
-    if int(cell) < 1:
-        raise line.fault("the number of traits is 0.")
-    return int(cell)
-
-
 def _expect(line: Line, found: int, allowed: Any) -> None:
     if found not in allowed:
         raise line.fault(f"expected {allowed[0]} parameters, and found {found}.")
-
-
-def _require_group(listing: Listing, lines: list[Line]) -> None:
-    if listing.rows and not listing.populations:
-        listing.notes.append(
-            f"{lines[0].label} does not end with a group record. Check that it is complete."
-        )
 
 
 def _item(slopes: list[float], intercept: float, guessing: float) -> dict[str, Any]:
@@ -201,9 +178,9 @@ def _moments(population: Population) -> list[float]:
     return [*population.mean, *population.cov[np.tril_indices(len(population.mean))]]
 
 
-def guessing_from_logit(logit: float) -> float:
+def guessing_from_logit(value: float) -> float:
     # flexMIRT writes a very low logit for an item whose guessing is fixed at 0.
-    return 0.0 if logit < -30 else float(logistic(np.array(logit)))
+    return 0.0 if value < -30 else float(logistic(np.array(value)))
 
 
 def _to_logit(guessing: float) -> float:
@@ -211,10 +188,6 @@ def _to_logit(guessing: float) -> float:
 
 
 def _joined(records: list[list[Any]]) -> str:
-    def spelt(cell: Any) -> str:
-        if isinstance(cell, float):
-            return repr(float(cell))
-        quoted = isinstance(cell, str) and cell.startswith('"')
-        return '"' + cell.replace('"', '""') + '"' if quoted else str(cell)
-
-    return "".join("\t".join(map(spelt, record)) + "\n" for record in records)
+    text = io.StringIO()
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(records)
+    return text.getvalue()

@@ -168,7 +168,7 @@ def _lines(text: str, path: Path, most: int = 0) -> list[Line]:
 
 
 def _from_listing(listing: Listing, label: str, options: BankOptions) -> Bank:
-    frame = pd.DataFrame(listing.rows, index=listing.lines)
+    frame = pd.DataFrame(listing.rows).set_index("line")
     groups = frame.pop("group") if "group" in frame else pd.Series("1", frame.index)
     names = {key: listing.group_names.get(key, key) for key in groups.unique()}
     chosen = [key for key, name in names.items() if options.group in (None, key, name)]

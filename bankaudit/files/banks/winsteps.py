@@ -1,6 +1,5 @@
 """Winsteps' Rasch measures: an IAFILE (entry number, measure, `;` comments) or an IFILE."""
 
-import csv
 import re
 
 import pandas as pd
@@ -16,17 +15,12 @@ _HEADER = re.compile(r"[;\s\"]*ENTRY[\s\",]+MEASURE\b", re.IGNORECASE)
 _ENTRY = r"[1-9][0-9]{0,8}"
 _ENTRIES = re.compile(r"(\d{1,9})(?:-(\d{1,9}))?", re.ASCII)
 _LIST_MARKS = re.compile(r"\s*(IAFILE\s*=\s*)?\*\s*", re.IGNORECASE)
-_FIELDS = (
-    "entry", "measure", "st", "status", "count", "score", "modlse", "error", "realse", "upper",
-    "name",
-)  # fmt: skip
 _IDS_FOLLOW = "; Each comment is the item's id"
 """Other comments can say anything, so they are never taken for ids."""
 
 
 def is_winsteps(head: list[Line]) -> bool:
-    records = [_anchor(line) for line in head if not _LIST_MARKS.fullmatch(line.text)]
-    records = [cells for cells in records if cells]
+    records = [cells for line in head if (cells := _anchor(line))]
     if any(_is_ifile_header(line) for line in head):
         return True
     return bool(records) and all(
@@ -42,8 +36,7 @@ def read_winsteps(lines: list[Line]) -> Listing:
     listing = Listing()
     named = any(line.text == _IDS_FOLLOW for line in lines[:20])
     for line in lines:
-        cells = _anchor(line)
-        if not cells or _LIST_MARKS.fullmatch(line.text):
+        if not (cells := _anchor(line)):
             continue
         entries = _ENTRIES.fullmatch(cells[0])
         if entries is None or len(cells) < 2:
@@ -83,7 +76,8 @@ def entry_numbers(bank: Bank) -> tuple[pd.Series, str]:
 
 
 def _anchor(line: Line) -> list[str]:
-    return line.text.partition(";")[0].replace(",", " ").split()
+    text = line.text.partition(";")[0]
+    return [] if _LIST_MARKS.fullmatch(text) else text.replace(",", " ").split()
 
 
 def _is_ifile_header(line: Line) -> bool:
@@ -91,25 +85,16 @@ def _is_ifile_header(line: Line) -> bool:
 
 
 def _read_ifile(header: Line, lines: list[Line]) -> Listing:
-    separator = next((mark for mark in "\t," if mark in header.text), None)
-
-    def split(line: Line, most: int = -1) -> list[str]:
-        if separator is None:  # the name comes last, and may hold spaces
-            return line.text.split(None, most)
-        try:
-            return next(csv.reader([line.text], delimiter=separator))
-        except csv.Error as error:
-            raise line.fault(f"{error}.") from None
-
-    names = [name for cell in split(header) if (name := cell.strip(' ;"').lower())]
+    columns = header._replace(text=header.text.replace(";", "")).cells()
+    names = [name.lower() for name in columns if name]
     listing = Listing()
     for line in lines:
         # Winsteps puts `;` before an item that is extreme or deleted, as it does before a remark.
         remark = line.text.lstrip(' "').startswith(";")
         bare = line._replace(text=line.text.replace(";", "", remark))
-        cells = dict(zip(names, split(bare, len(names) - 1), strict=False))
+        cells = dict(zip(names, bare.cells(len(names) - 1, len(names)), strict=False))
         if len(cells) >= len(names) - 1 and is_count(cells.get("entry", "")):
-            listing.add(line, **{name: cells[name] for name in _FIELDS if name in cells})
+            listing.add(line, **cells)
         elif not remark:
             raise line.fault(f"expected the {len(names)} fields that line {header.number} names.")
     return listing
