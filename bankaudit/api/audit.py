@@ -10,6 +10,7 @@ from bankaudit import progress
 from bankaudit.api.saving import check, check_action_list, save, save_action_list, spare_inputs
 from bankaudit.audits.combined import Audit, combine
 from bankaudit.audits.decisions import changed_decisions, check_cut
+from bankaudit.audits.dif import groups_of
 from bankaudit.audits.findings import AuditResult, CannotAudit, check_range
 from bankaudit.audits.recommendations import Thresholds, facts_of_log, overview, recommend
 from bankaudit.engine.hosts import running_on
@@ -113,7 +114,10 @@ def audit(
         tables["recommendations"] = recommend(facts_of_log(log, banked), findings, limits)
         opening = overview(tables["recommendations"], findings)
         if scored_on is not None:
-            summary["decisions"] = changed_decisions(log, scored_on, findings, limits.cut)
+            group = None
+            if "dif" in results:
+                group = groups_of(log, results["dif"].summary["group_column"], None)[0]
+            summary["decisions"] = changed_decisions(log, scored_on, findings, limits.cut, group)
             opening.append(summary["decisions"]["verdict"])
         summary["headline"][:0] = opening
     if share < fdr:

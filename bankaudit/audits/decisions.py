@@ -6,15 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bankaudit.audits.comparison.compare import LEAST_FOR_SLOPE
+from bankaudit.audits.comparison.refutation import tamed
+from bankaudit.audits.dif_contrasts import LEAST_PER_GROUP
 from bankaudit.audits.findings import flagged_items
+from bankaudit.audits.forms import Showings
 from bankaudit.calibration.anchored import refit
+from bankaudit.engine.logs import rebuilt
 from bankaudit.engine.sample import Sample
 from bankaudit.errors import InputError
-from bankaudit.model.arrays import Bools, Floats
+from bankaudit.model.arrays import Bools, Floats, Ints
 from bankaudit.model.bank import Bank
 from bankaudit.model.cohort import Cohort
 from bankaudit.model.log import Log
 from bankaudit.model.population import Population
+from bankaudit.model.responses import Responses
 from bankaudit.model.wording import count
 from bankaudit.scoring.scores import score_attempts
 from bankaudit.scoring.settings import Settings
@@ -28,10 +34,16 @@ def check_cut(bank: Bank | None) -> Bank:
     return bank
 
 
-def changed_decisions(log: Log, bank: Bank, findings: pd.DataFrame, cut: float) -> dict[str, Any]:
-    """Each attempt is scored by EAP as `score` does it, before and after, and passes from `cut`."""
+def changed_decisions(
+    log: Log, bank: Bank, findings: pd.DataFrame, cut: float, group: Ints | None = None
+) -> dict[str, Any]:
+    """Each attempt is scored by EAP as `score` does it, before and after, and passes from `cut`.
+
+    `group` is each attempt's in the DIF audit, or -1.
+    """
     bank = bank.take(bank.calibrated)
-    log = log.on_items(bank.items)
+    items = bank.items
+    log, kept = rebuilt(log, lambda part: part.on_items(items))
     relevant = findings[~findings["check"].isin(_NOT_ABOUT_SCORES)]
     flagged = bank.items.isin(flagged_items(relevant))
     anchored = log.item_counts()[0][~flagged].any()
@@ -42,13 +54,20 @@ def changed_decisions(log: Log, bank: Bank, findings: pd.DataFrame, cut: float) 
     if not anchored:
         verdict = f"{at_cut}. Every item is flagged, so none is left to anchor a recalibration."
         return record | {"changed": None, "verdict": verdict}
-    after = _scores(log, _recalibrated(log, bank, flagged)) if flagged.any() else before
+    split = bank.items.isin(flagged_items(findings[findings["check"] == "dif"]))
+    after, how = before, ""
+    if group is not None and split.any():
+        after = _scores(*_by_group(log, bank, flagged, split, group[kept]))
+        how = ", with each group's own curve where there is DIF,"
+    elif flagged.any():
+        after = _scores(log, _recalibrated(Sample(log), bank, flagged, flagged))
     to_fail = int(((before >= cut) & (after < cut)).sum())
     to_pass = int(((before < cut) & (after >= cut)).sum())
     verdict = f"{at_cut}. No flag bears on scores, so no result would change."
     if flagged.any():
+        which = count(int(flagged.sum()), "flagged item")
         verdict = (
-            f"{at_cut}. Recalibrating {count(int(flagged.sum()), 'flagged item')} would change "
+            f"{at_cut}. Recalibrating {which}{how} would change "
             f"{to_fail + to_pass:,} of {count(record['scored'], 'result')}: {to_fail:,} from pass "
             f"to fail and {to_pass:,} from fail to pass."
         )
@@ -61,12 +80,39 @@ def _scores(log: Log, bank: Bank) -> Floats:
     return theta
 
 
-def _recalibrated(log: Log, bank: Bank, flagged: Bools) -> Bank:
+def _by_group(log: Log, bank: Bank, flagged: Bools, split: Bools, group: Ints) -> tuple[Log, Bank]:
+    """The log and the recalibrated bank, with a copy of each `split` item for each group.
+
+    One curve for all groups would average the difference away. Each group has its own
+    distribution of ability, or a gap in ability would pass into the curves.
+    """
+    n = Showings.of(log).counts(group, int(group.max()) + 1)
+    owner, original = np.nonzero(split & (n >= LEAST_PER_GROUP))
+    # Groups by items. The last row is for attempts without a group, which keep the originals.
+    place = np.tile(np.arange(bank.n_items, dtype=np.int32), (len(n) + 1, 1))
+    place[owner, original] = bank.n_items + np.arange(len(original))
+    rows = np.append(np.arange(bank.n_items), original)
+    ids = pd.Index(np.arange(len(rows)).astype(str))
+
+    def with_copies(part: Responses, group: Ints) -> Responses:
+        return replace(part, items=ids, item=place[group.repeat(part.lengths), part.item])
+
+    log = rebuilt(log, with_copies, group)[0]
+    given, shifted = log.item_counts()[0], flagged[rows]
+    shifted &= ~split[rows] | (given >= LEAST_PER_GROUP)
+    turned = shifted & (~split[rows] | (given >= LEAST_FOR_SLOPE))
+    spare = len(n) if np.count_nonzero(group < 0) >= LEAST_PER_GROUP else 0
+    sample = Sample(log, 1, np.where(group < 0, spare, group))
+    return log, _recalibrated(sample, replace(bank.take(rows), items=ids), shifted, turned)
+
+
+def _recalibrated(sample: Sample, bank: Bank, shifted: Bools, turned: Bools) -> Bank:
     """The other items anchor the scale. Guessing stays as banked, and so does a common slope."""
-    parameters = bank.parameters
-    free = flagged[:, None] & np.array([np.ptp(bank.slopes) > 1e-9, True, False])
+    parameters, groups = bank.parameters, int(sample.group.max()) + 1
+    free = np.column_stack([turned & (np.ptp(bank.slopes) > 1e-9), shifted, 0 * shifted]) > 0
     population = bank.population or Population.standard()
-    cohort, sample = Cohort.of(replace(population, histogram=None)), Sample(log)
+    cohort = Cohort(np.tile(population.mean, (groups, 1)), np.tile(population.cov, (groups, 1, 1)))
+    parameters = np.where(free, tamed(parameters, population.mean), parameters)
     sample.settle(parameters, cohort)
     fitted = refit(sample, parameters, free, cohort).parameters
     return replace(bank, slopes=fitted[:, :1], intercept=fitted[:, 1], covariance=None)

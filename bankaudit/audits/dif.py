@@ -8,6 +8,7 @@ import pandas as pd
 
 from bankaudit.audits.comparison.baseline import Baseline
 from bankaudit.audits.comparison.compare import MIN_EFFECT, MIN_SLOPE_RATIO, Limits, compare
+from bankaudit.audits.comparison.sizes import in_b
 from bankaudit.audits.comparison.verdicts import clearest_first
 from bankaudit.audits.dif_contrasts import LEAST_PER_GROUP, Contrasts, contrast
 from bankaudit.audits.findings import (
@@ -52,7 +53,7 @@ class Settings:
 
 def run(log: Log, bank: Bank, settings: Settings, fdr: float) -> AuditResult:
     column = settings.group or "group"
-    group, names, notes = _groups(log, column, settings.reference)
+    group, names, notes = groups_of(log, column, settings.reference)
     baseline, group = Baseline.of(log.keep_attempts(group >= 0), bank), group[group >= 0]
     if baseline.log.n_items * len(names) > _MOST_PAIRS:
         raise CannotAudit(
@@ -68,7 +69,7 @@ def run(log: Log, bank: Bank, settings: Settings, fdr: float) -> AuditResult:
     return AuditResult(findings, _headline(findings, column, names[0]), summary, tables, notes)
 
 
-def _groups(log: Log, column: str, reference: object) -> tuple[Ints, list[str], list[str]]:
+def groups_of(log: Log, column: str, reference: object) -> tuple[Ints, list[str], list[str]]:
     """Each attempt's group (0 for the reference, -1 if left out), their names, and notes."""
     if column not in log.attempts:
         raise CannotAudit("DIF needs a column of groups (--group COLUMN).")
@@ -101,7 +102,8 @@ def _groups(log: Log, column: str, reference: object) -> tuple[Ints, list[str], 
 def _findings(found: Contrasts, column: str, names: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
     (shift, shift_se, _), (ratio, _, _), verdict = found.shift, found.slope, found.verdict
     ids, slope = found.common.log.items, found.spread(found.common.discrimination)
-    margin = shift_se / found.spread(found.common.logits_per_b)
+    unit = found.spread(found.common.signed_logits_per_b)
+    margin = shift_se / np.abs(unit)
     ets = _ets_class(shift, shift_se)
     suggestive = (verdict.p < _SUGGESTIVE) & np.isin(ets, ("B", "C"))
 
@@ -109,10 +111,8 @@ def _findings(found: Contrasts, column: str, names: list[str]) -> tuple[pd.DataF
         parts, others = [], f"for {column} {row.group} than for {names[0]}"
         if row.uniform:
             way = "Easier" if row.ets_delta > 0 else "Harder"
-            parts.append(
-                f"{way} {others} at equal ability, by {abs(row.effect):.2f} in b "
-                f"(ETS class {row.ets_class})."
-            )
+            size = in_b(row.effect, row.unit, row.slope)
+            parts.append(f"{way} {others} at equal ability, by {size}; ETS class {row.ets_class}.")
         if row.nonuniform:
             parts.append(f"Its slope is {'lower' if row.slope_ratio < 1 else 'higher'} {others}.")
         return " ".join(parts)
@@ -133,8 +133,8 @@ def _findings(found: Contrasts, column: str, names: list[str]) -> tuple[pd.DataF
         "dif",
         item=ids.repeat(len(names) - 1),
         n=np.add(*found.n),
-        effect=-shift / slope,
-        se=shift_se / np.abs(slope),
+        effect=-shift / unit,
+        se=margin,
         p=verdict.p,
         q=verdict.q,
         flag=verdict.flag,
@@ -150,7 +150,9 @@ def _findings(found: Contrasts, column: str, names: list[str]) -> tuple[pd.DataF
         ets_class=ets,
         uniform=verdict.because["shift"],
         nonuniform=verdict.because["slope"],
-    )
+        unit=unit,
+        slope=slope,
+    ).drop(columns=["unit", "slope"])
     items = rows.drop(columns=["check", "n", "reason"]).assign(
         n_reference=found.n[0].astype(int),
         n_focal=found.n[1].astype(int),

@@ -7,6 +7,7 @@ import pandas as pd
 
 from bankaudit.audits.comparison.compare import Comparison
 from bankaudit.audits.comparison.pseudo_counts import pseudo_counts
+from bankaudit.audits.comparison.refutation import Refutation
 from bankaudit.audits.comparison.verdicts import Question, decide
 from bankaudit.audits.drift_history import History
 from bankaudit.audits.drift_monitor import chance_of
@@ -23,6 +24,7 @@ def response_changes(comparison: Comparison, past: History | None, monitor: bool
     """A row per item. `effect` is the change in b, and `change` that of the intercept."""
     baseline, shifts = comparison.baseline, comparison.shifts
     slope = np.where(baseline.banked, baseline.discrimination, np.nan)
+    unit = np.where(baseline.banked, baseline.signed_logits_per_b, np.nan)
     size = comparison.limits.min_effect * baseline.logits_per_b
     dated = past and past.responses
     table = _judged(comparison.questions, dated, size, comparison.limits.fdr, monitor)
@@ -33,30 +35,56 @@ def response_changes(comparison: Comparison, past: History | None, monitor: bool
         banked=baseline.banked,
         slope=slope,
         difficulty=-baseline.parameters[:, -2] / slope,
-        effect=-table["change"] / slope,
-        se=table["change_se"] / np.abs(slope),
-        step=-table["step"] / slope,
+        unit=unit,
+        effect=-table["change"] / unit,
+        se=table["change_se"] / np.abs(unit),
+        step=-table["step"] / unit,
         whole_se=shifts.se / baseline.logits_per_b,
         bank_se=np.sqrt(shifts.error) / baseline.logits_per_b,
         slope_ratio=ratio,
         se_slope_ratio=comparison.slopes.se,
         has_own_slope=baseline.has_own_slopes,
-        robust_z=robust_z(-comparison.shift / slope),
+        robust_z=robust_z(-comparison.shift / unit),
+        refuted=comparison.refuted,
         d2=pseudo_counts(comparison.fitted, comparison.scores.tested).d2,
     )
     table.loc[~comparison.testable, "d2"] = np.nan
     # With a new slope, b is read off the refitted curve, and is the less sure the further it
     # lies from where the item is given.
     turned = table["by_slope"] & (ratio > _FLATTEST_WITH_B) & comparison.free[:, :-2].any(axis=1)
+    turned &= slope == unit
     with np.errstate(all="ignore"):
         refitted = -comparison.fitted.parameters[:, -2] / (ratio * slope) - table["difficulty"]
         lever = (
             table["difficulty"] + comparison.steeper.scores.steepening[:, baseline.traits] / slope
         )
         se = np.hypot(shifts.se / slope, lever * comparison.slopes.se) / ratio
-    return table.assign(
+    table = table.assign(
         effect=table["effect"].mask(turned, refitted), se=table["se"].mask(turned, se)
     )
+    return table if comparison.refutation is None else _refuted(table, comparison.refutation)
+
+
+def _refuted(table: pd.DataFrame, refutation: Refutation) -> pd.DataFrame:
+    """These were compared whole. Nothing dates them, and they need no alarm to be flagged."""
+    banked, found, rows = refutation.banked, refutation.found, refutation.items
+    slope_se, se = found.standard_errors()
+    with np.errstate(all="ignore"):
+        ratio, ratio_se = (
+            found.discrimination / banked.discrimination,
+            slope_se / banked.discrimination,
+        )
+        # A flat curve has no b to speak of, so the gap is taken in logits at the other's b.
+        flat = np.abs(banked.discrimination) < np.abs(found.discrimination) / 2
+        gap = (found.difficulty - banked.difficulty) * np.where(flat, 1 / ratio, 1)
+    values = {"slope": banked.discrimination, "difficulty": banked.difficulty, "effect": gap}
+    values |= {"se": se, "slope_ratio": ratio, "se_slope_ratio": np.abs(ratio_se)}
+    table = table.assign(found_slope=found.discrimination, found_difficulty=found.difficulty)
+    for name, value in values.items():
+        table.loc[rows, name] = value[rows]
+    table.loc[rows, ["robust_z", "d2"]] = np.nan
+    table.loc[rows, ONSET] = ""
+    return table.assign(flag=table["flag"] | rows)
 
 
 def time_changes(

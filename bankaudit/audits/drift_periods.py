@@ -38,8 +38,10 @@ def period_table(
     table = {"item": ids[item], "period": pd.Index(labels)[period], "n": n.astype(int)}
     if comparison:
         baseline = comparison.baseline
-        shown = baseline.banked[item] & (n >= _LEAST_IN_PERIOD) & (rest[1] > 0)
-        slope = np.where(shown, baseline.discrimination[item], np.nan)
+        shown = (
+            (baseline.banked & ~comparison.refuted)[item] & (n >= _LEAST_IN_PERIOD) & (rest[1] > 0)
+        )
+        slope = np.where(shown, baseline.signed_logits_per_b[item], np.nan)
         table["effect"] = -Tally(n, *rest[:4]).shift(baseline.parameters[item, -1]) / slope
         table["se"] = 1 / (np.abs(slope) * np.sqrt(rest[1]))
     if times:

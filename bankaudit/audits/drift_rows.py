@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bankaudit.audits.comparison.compare import LEAST_RESPONSES
+from bankaudit.audits.comparison.sizes import contradiction, in_b
 from bankaudit.audits.drift_changes import ONSET
 from bankaudit.audits.drift_history import BEFORE_THE_LOG
 from bankaudit.audits.findings import finding_rows
@@ -21,6 +22,9 @@ _SUGGESTIVE = 0.01
 
 def of_responses(ids: pd.Index, changes: pd.DataFrame, min_effect: float) -> pd.DataFrame:
     def if_flag(item: Any) -> str:
+        if item.refuted:
+            found = item.found_slope, item.found_difficulty
+            return contradiction((item.slope, item.difficulty), found)
         parts = []
         if item.by_slope:
             now = item.slope * item.slope_ratio
@@ -29,8 +33,9 @@ def of_responses(ids: pd.Index, changes: pd.DataFrame, min_effect: float) -> pd.
         if item.by_step and not abs(item.effect) >= min_effect:
             parts.append(f"Its b moved by {item.step:+.2f} within the log.")
         elif abs(item.effect) >= min_effect and (not item.by_slope or item.slope_ratio > 0.3):
-            way = "Easier" if item.effect * item.slope < 0 else "Harder"
-            parts.append(f"{way} than banked by {abs(item.effect):.2f} in b{_when(item)}.")
+            way = "Easier" if item.effect * item.unit < 0 else "Harder"
+            size = in_b(item.effect, item.unit, item.slope)
+            parts.append(f"{way} than banked by {size}{_when(item)}.")
         return " ".join(parts or ["It departs from its banked curve."]) + _alarm(item)
 
     def if_ok(item: Any) -> str:
@@ -74,7 +79,7 @@ def of_compromise(
     ids: pd.Index, moved: pd.DataFrame, timed: pd.DataFrame, min_effect: float, min_time: float
 ) -> pd.DataFrame:
     """Flags only: a flagged item that is clearly both easier and faster."""
-    logits = np.maximum(min_effect * moved["slope"].abs(), _SUPPORTING_Z * moved["lately_se"])
+    logits = np.maximum(min_effect * moved["unit"].abs(), _SUPPORTING_Z * moved["lately_se"])
     easier = moved["lately"] >= logits
     faster = -timed["lately"] >= np.maximum(min_time, _SUPPORTING_Z * timed["lately_se"])
     leaked = (moved["flag"] | timed["flag"]) & easier & faster
@@ -90,8 +95,8 @@ def of_compromise(
         "compromise",
         item=ids,
         n=moved["n"],
-        effect=-moved["lately"] / moved["slope"],
-        se=moved["lately_se"] / moved["slope"].abs(),
+        effect=-moved["lately"] / moved["unit"],
+        se=moved["lately_se"] / moved["unit"].abs(),
         p=first["p"],
         q=first["q"],
         flag=True,

@@ -120,7 +120,7 @@ def _in_time(runs: tuple[Trails, ...]) -> Trails:
 def _term_maker(comparison: Comparison) -> Callable[[Block], Floats]:
     fitted, banked, baseline = comparison.fitted, comparison.scores.tested, comparison.baseline
     each = fitted.sample.under(fitted.parameters, fitted.cohort)
-    logits_per_b = np.copysign(baseline.logits_per_b, baseline.discrimination)
+    logits_per_b = baseline.signed_logits_per_b
 
     def work(posterior: Posterior) -> Floats:
         terms = Terms(posterior, banked)

@@ -9,6 +9,7 @@ import pandas as pd
 from bankaudit.audits.comparison.baseline import Baseline
 from bankaudit.audits.comparison.compare import Comparison, Limits, compare
 from bankaudit.audits.comparison.pseudo_counts import PseudoCounts, pseudo_counts
+from bankaudit.audits.comparison.sizes import contradiction
 from bankaudit.audits.comparison.verdicts import Question, clearest_first, decide
 from bankaudit.audits.comparison.whole_bank import comparison_notes, whole_bank_flags
 from bankaudit.audits.findings import (
@@ -48,6 +49,8 @@ def run(log: Log, bank: Bank, settings: Settings, fdr: float) -> AuditResult:
     comparison = compare(Baseline.of(log, bank), Limits())
     baseline, log = comparison.baseline, comparison.baseline.log
     counts = pseudo_counts(comparison.fitted, comparison.scores.tested, detailed=True)
+    if (refutation := comparison.refutation) is not None:
+        counts = counts.against(refutation.banked, refutation.items)
     testable = baseline.n >= _LEAST_RESPONSES
     item_rows, items = _item_fit(comparison, counts, testable, settings, fdr * _SHARES["fit"])
     keys = check_keys(comparison, testable)
@@ -83,7 +86,9 @@ def _item_fit(
         )
     }
     # A wrong slope moves the curve little where an adaptive test gives the item.
-    verdict = decide(questions | {"slope": comparison.questions["slope"]}, fdr)
+    verdict = decide(
+        questions | {"slope": comparison.questions["slope"]} | comparison.whole_curve, fdr
+    )
     squares, variances, ratios = counts.squares.T
     statistics = {
         "rmsd": banked.rmsd,
@@ -94,11 +99,15 @@ def _item_fit(
         "outfit": ratios / counts.n,
     }
     items = pd.DataFrame({name: np.where(testable, x, np.nan) for name, x in statistics.items()})
+    items.loc[comparison.refuted, ["shape_rmsd", "infit", "outfit"]] = np.nan  # of the refit
     ids = baseline.log.items
     place = dict(zip(ids, range(len(ids)), strict=True))
 
     def if_flag(row: Any) -> str:
         j = place[row.item]
+        if comparison.refutation is not None and comparison.refuted[j]:
+            both = comparison.refutation.banked, comparison.refutation.found
+            return contradiction(*((each.discrimination[j], each.difficulty[j]) for each in both))
         found = f"RMSD {row.effect:.3f}, where chance gives {banked.null[j]:.3f}"
         steepness = comparison.steeper.change[j] * np.sqrt(comparison.steeper.information[j])
         if comparison.slope_ratio[j] < 0 < baseline.discrimination[j] and steepness < -2.5:
@@ -118,7 +127,7 @@ def _item_fit(
         se=np.where(testable, banked.se, np.nan),
         p=verdict.p,
         q=verdict.q,
-        flag=verdict.flag,
+        flag=verdict.flag | comparison.refuted,
         enough=testable & (banked.null <= _MOST_NULL * settings.min_rmsd),
         if_flag=if_flag,
         if_ok=lambda row: "Any misfit is short of a flag." if row.q <= fdr else "It fits.",

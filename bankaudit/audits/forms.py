@@ -14,6 +14,7 @@ from bankaudit.model.responses import Responses
 
 _SAMPLED_TESTS = 2000
 _SAMPLED_ITEMS = 400
+_WHOLE_FORMS = 0.02  # of the tests
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,24 +60,28 @@ def _seen(part: Responses) -> tuple[Ints, Ints]:
 def is_fixed(shown: Showings, scale: Scale | None) -> bool:
     """Forms, booklets and modules give items in blocks, so each item has a twin seen by the
     same people. Missing rows blur the twins, so looser ones count too when the items given
-    have nothing to do with ability."""
+    have nothing to do with ability. A form with stopping rules has few twins, but some people
+    are given all of it."""
 
     def of_some(part: Responses, sampled: Bools) -> tuple[Ints, Ints]:
         test, item = _seen(part)
         kept = sampled[test]
         return test[kept], item[kept]
 
-    stride = -(-shown.tests // _SAMPLED_TESTS)
+    stride, items = -(-shown.tests // _SAMPLED_TESTS), shown.items
     sample = shown.parts.kept(of_some, np.arange(shown.tests) % stride == 0)
-    likeness = _likeness(sample, shown.items)
+    (counts,) = sample.total(lambda shown: (np.bincount(shown[1], minlength=items),))
+    (lengths,) = sample.joined(lambda shown: (np.unique(shown[0], return_counts=True)[1],))
+    if len(lengths) > 1 and np.mean(lengths == np.count_nonzero(counts)) >= _WHOLE_FORMS:
+        return True
+    likeness = _likeness(sample, counts)
     return likeness >= 0.97 or (likeness >= 0.6 and _targeting(sample, scale) < 0.2)
 
 
-def _likeness(sample: Parts[tuple[Ints, Ints]], items: int) -> float:
+def _likeness(sample: Parts[tuple[Ints, Ints]], counts: Ints) -> float:
     """The share of its takers that the typical common item has in common with its twin."""
-    (counts,) = sample.total(lambda shown: (np.bincount(shown[1], minlength=items),))
     size = min(_SAMPLED_ITEMS, int(np.count_nonzero(counts)))
-    commonest, column = np.argsort(-counts, kind="stable")[:size], np.full(items, -1)
+    commonest, column = np.argsort(-counts, kind="stable")[:size], np.full(len(counts), -1)
     column[commonest] = np.arange(size)
 
     def pairs(shown: tuple[Ints, Ints]) -> tuple[Floats]:

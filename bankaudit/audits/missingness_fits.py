@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from bankaudit.audits.comparison.refutation import tamed
 from bankaudit.calibration.design import check_design
 from bankaudit.calibration.fit import Fitter
 from bankaudit.calibration.ignorability import thinned
@@ -77,7 +78,7 @@ class Reference:
         if cohort.effects is not None:
             effects[: len(cohort.effects)] = cohort.effects
         cohort = replace(cohort, effects=effects if len(effects) else None)
-        parameters = self.parameters.copy()
+        parameters = tamed(self.parameters, np.zeros(plan.n_traits))
         if plan.settings.model == "3pl":
             parameters[:, -1] = np.maximum(parameters[:, -1], 0.02)
         fit = maximise(fitter.objective((parameters, cohort)), _TOLERANCE, _MOST_STEPS)

@@ -1,14 +1,21 @@
 """Omitted and not-reached items: how common, who leaves them, and what their scoring changes."""
 
-from math import erfc
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from bankaudit.audits.findings import AuditResult, finding_rows, stack
 from bankaudit.audits.missingness_fits import Reference
-from bankaudit.audits.missingness_unanswered import KINDS, as_wrong, skip_counts, without_skips
+from bankaudit.audits.missingness_gaps import later_answers_z
+from bankaudit.audits.missingness_unanswered import (
+    KINDS,
+    as_wrong,
+    one_form,
+    skip_counts,
+    without_skips,
+)
 from bankaudit.calibration.ignorability import PRACTICAL_SIZE
 from bankaudit.model.arrays import Floats, Ints
 from bankaudit.model.wording import count, some
@@ -17,6 +24,12 @@ _FEWEST_SKIPPERS = 20
 _FEWEST_RESPONSES = 100
 _BANDS = 5
 _SLOPE_RATIO = 1.3
+_ADVICE = {
+    "omitted": "How they are scored matters: calibrate under the rule that scoring uses "
+    "(--omitted wrong or missing).",
+    "absent": "They foretell the later answers, so they are not missing at random. If scoring "
+    "counts them as wrong, add their rows with the status omitted, so that calibration does too.",
+}
 
 
 def skips(reference: Reference, min_effect: float, level: float) -> list[AuditResult]:
@@ -33,7 +46,12 @@ def skips(reference: Reference, min_effect: float, level: float) -> list[AuditRe
     fits = {"wrong": reference.refit(as_wrong(log, list(kinds)), people)[0]}
     if len(kinds) > 1:
         fits["omits_wrong"] = reference.refit(as_wrong(log, ["omitted"]), people)[0]
-    fits["modelled"] = reference.refit(log, people.with_covariates(rates, check=False))[0]
+    links = {kind: _link(reference, kind, rate, ability) for kind, rate in rates.items()}
+    # A rate that may follow from the answers is no covariate: it would count them twice.
+    chosen = {kind: rate for kind, rate in rates.items() if links[kind].chosen_p <= level}
+    fits["modelled"] = ignored
+    if chosen:
+        fits["modelled"] = reference.refit(log, people.with_covariates(chosen, check=False))[0]
 
     n = log.item_counts()[0] + sum(kinds.values())
     items = pd.DataFrame({"item": log.items, "n": n})
@@ -48,7 +66,7 @@ def skips(reference: Reference, min_effect: float, level: float) -> list[AuditRe
     change = items["difficulty_change_wrong"].where(n >= _FEWEST_RESPONSES)
     matters = bool(((change * damping).abs() >= min_effect).any())
     whole = stack(
-        _relation(kind, rate, given, ability, matters, level / len(kinds))
+        _relation(kind, rate, given, links[kind], matters, level / len(kinds))
         for kind, rate in rates.items()
     )
     related = bool((whole["status"] == "flag").any())
@@ -80,33 +98,57 @@ def skips(reference: Reference, min_effect: float, level: float) -> list[AuditRe
     return [AuditResult(stack([whole, rows]), headline, {"skips": summary}, tables, notes)]
 
 
-def _relation(
-    kind: str, rate: Floats, given: Ints, ability: Floats, matters: bool, level: float
-) -> pd.DataFrame:
+class _Link(NamedTuple):
+    """Between an attempt's rate of skips and its ability."""
+
+    correlation: float = np.nan
+    se: float = np.nan
+    p: float = np.nan
+    chosen_p: float = np.nan
+    """Of the link, and also of its not being the work of a rule on the earlier answers."""
+
+
+def _link(reference: Reference, kind: str, rate: Floats, ability: Floats) -> _Link:
     """Ability comes from answered items alone, so the skips do not make the link themselves."""
+    if np.count_nonzero(rate) < _FEWEST_SKIPPERS or min(rate.std(), ability.std()) <= 1e-9:
+        return _Link()
+    products = (rate - rate.mean()) * (ability - ability.mean()) / rate.std() / ability.std()
+    link, se = products.mean(), products.std() / np.sqrt(len(rate))
+    p = chosen_p = 2 * ndtr(-abs(link) / se)
+    if kind == "not_reached":
+        # No answer follows a stop, so some rule on the earlier ones fits any pattern of stops.
+        chosen_p = np.nan
+    elif kind == "absent" and (form := one_form(reference.log)) is not None:
+        chosen_p = np.maximum(p, ndtr(-np.sign(link) * later_answers_z(reference, form)))
+    return _Link(link, se, p, chosen_p)
+
+
+def _relation(
+    kind: str, rate: Floats, given: Ints, link: _Link, matters: bool, level: float
+) -> pd.DataFrame:
     skippers, overall = np.count_nonzero(rate), float(np.average(rate, weights=given))
-    link = se = p = np.nan
-    if skippers >= _FEWEST_SKIPPERS and rate.std() > 1e-9 and ability.std() > 1e-9:
-        products = (rate - rate.mean()) * (ability - ability.mean()) / rate.std() / ability.std()
-        link, se = products.mean(), products.std() / np.sqrt(len(rate))
-        p = erfc(abs(link) / se / np.sqrt(2))
     share = f"{overall:.1%} of items given were {KINDS[kind]}, in {count(int(skippers), 'attempt')}"
-    related = p <= level and abs(link) >= PRACTICAL_SIZE
-    who = f"more often by {'weaker' if link < 0 else 'abler'} people (r = {link:.2f})"
-    calm = (
-        f"{who}, but their scoring hardly matters" if related else "with no clear link to ability"
-    )
+    related = link.p <= level and abs(link.correlation) >= PRACTICAL_SIZE
+    weaker = link.correlation < 0
+    who = f"more often by {'weaker' if weaker else 'abler'} people (r = {link.correlation:.2f})"
+    calm = "with no clear link to ability"
+    if related and matters:
+        calm = (
+            f"{who}. Nothing shows that this goes beyond their earlier answers, as under a "
+            "stopping rule, so leave them out of the calibration"
+        )
+    elif related:
+        calm = f"{who}, but their scoring hardly matters"
     return finding_rows(
         kind,
         n=len(rate),
-        effect=link,
-        se=se,
-        p=p,
-        q=p,
-        flag=related and matters,
-        enough=bool(np.isfinite(p)),
-        if_flag=f"{share}, {who}. They are not missing at random: calibrate under the rule that "
-        "scoring uses, or give each attempt's rate as a covariate.",
+        effect=link.correlation,
+        se=link.se,
+        p=link.p,
+        q=link.p,
+        flag=related and matters and link.chosen_p <= level,
+        enough=bool(np.isfinite(link.p)),
+        if_flag=lambda _: f"{share}, {who}. {_ADVICE[kind]}",
         if_ok=f"{share}, {calm}.",
         if_insufficient=f"{share}: too few to relate to ability.",
         rate=overall,

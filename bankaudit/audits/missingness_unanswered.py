@@ -22,7 +22,7 @@ def without_skips(log: Log) -> tuple[Log, Bools] | None:
     """
     core = None
     if not parts_of(log).total(lambda x: (0 if x.skips is None else len(x.skips),))[0]:
-        core = _one_form(log)
+        core = one_form(log)
         if core is None:
             return None
 
@@ -70,7 +70,7 @@ def as_wrong(log: Log, kinds: list[str]) -> Log:
     return rebuilt(log, work)[0]
 
 
-def _one_form(log: Log) -> Ints | None:
+def one_form(log: Log) -> Ints | None:
     """The items of what is plainly one form: many finish it, and the rest lack scattered items."""
     n = log.item_counts()[0]
     core = np.flatnonzero(n >= log.n_attempts / 2)

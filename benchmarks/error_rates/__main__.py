@@ -17,7 +17,7 @@ from bankaudit.engine.workers import using_threads
 from benchmarks.error_rates.scenarios import MODELS, Replication
 from benchmarks.error_rates.tallies import summarise
 
-STUDIES = ("drift", "monitor", "onset", "fit", "dif", "missingness")
+STUDIES = ("drift", "monitor", "onset", "fit", "dif", "missingness", "stopping")
 
 
 @click.command(help=__doc__)

@@ -86,6 +86,11 @@ class Baseline:
         return np.fmax(np.abs(self.discrimination), self.typical_slope / 2)
 
     @cached_property
+    def signed_logits_per_b(self) -> Floats:
+        """For effects, which so stay finite on a flat item."""
+        return np.where(self.discrimination < 0, -1, 1) * self.logits_per_b
+
+    @cached_property
     def has_own_slopes(self) -> bool:
         """False for a Rasch or 1PL bank, whose items never had slopes that could change."""
         return bool(np.ptp(self.parameters[self.banked, : self.traits], axis=0).any())

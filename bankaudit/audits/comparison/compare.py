@@ -8,6 +8,7 @@ import numpy as np
 from bankaudit.audits.comparison.bank_error import Departures, departures
 from bankaudit.audits.comparison.baseline import Baseline
 from bankaudit.audits.comparison.mismatch import Mismatch, best_ratio, find_mismatch
+from bankaudit.audits.comparison.refutation import Refutation, refute, with_refits
 from bankaudit.audits.comparison.scores import Fitted, Scores, best_shift
 from bankaudit.audits.comparison.slopes import Steepening, steepening
 from bankaudit.audits.comparison.verdicts import Question, decide, to_free
@@ -46,6 +47,12 @@ class Comparison:
     mean shift, and the stable items all seem to have moved the other way."""
     trusting: bool = False
     """Take the bank's difficulties as exact."""
+    refutation: Refutation | None = None
+    """In `baseline`, the refuted items have their refitted values."""
+
+    @cached_property
+    def refuted(self) -> Bools:
+        return np.zeros(len(self.free), bool) if self.refutation is None else self.refutation.items
 
     @cached_property
     def testable(self) -> Bools:
@@ -99,7 +106,13 @@ class Comparison:
         return {
             "shift": Question(self.shifts.p, 0.8, moved),
             "slope": Question(self.slopes.p, 0.2, turned),
+            **self.whole_curve,
         }
+
+    @property
+    def whole_curve(self) -> dict[str, Question]:
+        """The question that the refuted items have failed, if there are any."""
+        return {} if self.refutation is None else {"curve": Question(self.refutation.p, 10.0)}
 
     @property
     def fitted_to_this_log(self) -> bool:
@@ -137,6 +150,18 @@ def compare(baseline: Baseline, limits: Limits, group: Ints | None = None) -> Co
     cohort, free = baseline.first_cohort(int(sample.group.max()) + 1), baseline.free()
     fitted = Fitted.to(sample, baseline.parameters, free, cohort)
     first = _tested(baseline, limits, fitted, free)
+    refutation = refute(baseline, fitted, first.scores, first.testable)
+    if refutation is not None:
+        baseline = with_refits(baseline, refutation)
+        start = np.where(free, fitted.parameters, baseline.parameters)
+        first = _tested(baseline, limits, Fitted.to(sample, start, free, cohort), free)
+        first = replace(first, refutation=refutation)
+    return _on_right_scale(first)
+
+
+def _on_right_scale(first: Comparison) -> Comparison:
+    """Purified, after undoing any mismatch of scale."""
+    baseline, fitted, free = first.baseline, first.fitted, first.free
     mismatch = find_mismatch(baseline, fitted, first.scores)
     plain = _purified(first)
     if mismatch is None:
@@ -147,13 +172,13 @@ def compare(baseline: Baseline, limits: Limits, group: Ints | None = None) -> Co
         if np.log(left) / np.log(mismatch.ratio) < 0.5:
             return plain
     stretched = baseline.stretched(mismatch.ratio)
-    found = _purified(_tested(stretched, limits, mismatch.refitted(free), free))
+    found = _purified(_retested(first, stretched, mismatch.refitted(free), free))
     if not np.array_equal(found.free, free):  # drifted items had a say in the ratio
         again = best_ratio(stretched, found.fitted, found.free)
         if not again.is_large(already=mismatch.ratio):
             return plain
         stretched = stretched.stretched(again.ratio)
-        found = _purified(_tested(stretched, limits, again.refitted(found.free), found.free))
+        found = _purified(_retested(first, stretched, again.refitted(found.free), found.free))
     return replace(found, mismatch=replace(mismatch, ratio=found.baseline.stretch))
 
 
@@ -186,7 +211,11 @@ def _freeing(comparison: Comparison, free: Bools) -> Comparison:
     newly = free[:, -2] & ~comparison.free[:, -2]
     start[newly, -2] += comparison.shift[newly]
     fitted = Fitted.to(last.sample, start, free, last.cohort)
-    return _tested(baseline, comparison.limits, fitted, free)
+    return _retested(comparison, baseline, fitted, free)
+
+
+def _retested(last: Comparison, baseline: Baseline, fitted: Fitted, free: Bools) -> Comparison:
+    return replace(_tested(baseline, last.limits, fitted, free), refutation=last.refutation)
 
 
 def _tested(baseline: Baseline, limits: Limits, fitted: Fitted, free: Bools) -> Comparison:

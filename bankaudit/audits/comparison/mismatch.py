@@ -24,12 +24,15 @@ class Mismatch:
     fitted: Fitted
     scores: Scores
     """With `fitted`, at `raw_ratio`."""
+    optimism: float
+    """By what share a sound bank's `raw_ratio` may exceed 1, if it was fitted to this log."""
 
     def is_large(self, already: float = 1.0) -> bool:
         """Whether both ratios, on top of one `already` applied, are far from 1 on one side."""
         low, high = _LEAST_RAW_RATIO, _LEAST_RATIO
         raw, ratio = self.raw_ratio * already, self.ratio * already
-        return (raw >= low and ratio >= high) or (raw <= 1 / low and ratio <= 1 / high)
+        larger = raw >= low * (1 + self.optimism) and ratio >= high
+        return larger or (raw <= 1 / low and ratio <= 1 / high)
 
     def refitted(self, free: Bools) -> Fitted:
         return _stretched(self.fitted, self.ratio / self.raw_ratio, free)
@@ -72,7 +75,18 @@ def best_ratio(baseline: Baseline, fitted: Fitted, free: Bools) -> Mismatch:
     information = bend * factor**2
     ratio = raw * (1 + _misfit(baseline, scores, ~free[:, -2]) / information)
     chi2 = 2 * (top.loglik - fitted.loglik)
-    return Mismatch(ratio, raw, ratio / np.sqrt(information), chi2, top, scores)
+    optimism = _effective_parameters(baseline, scores, ~free[:, -2]) / information
+    return Mismatch(ratio, raw, ratio / np.sqrt(information), chi2, top, scores, optimism)
+
+
+def _effective_parameters(baseline: Baseline, scores: Scores, held: Bools) -> float:
+    """How many difficulties may have been fitted to this log: error times information, summed.
+
+    A prior pulls each difficulty in from its own log's optimum, so on that log a stretch seems
+    to fit better. The stretch's expected score is this number, as in Takeuchi's criterion.
+    """
+    _, information, error = scores.along(scores.shifting, baseline.covariance)
+    return float(np.fmin(error * information, 1)[held & (scores.n > 0)].sum())
 
 
 def _misfit(baseline: Baseline, scores: Scores, held: Bools) -> float:

@@ -1,6 +1,6 @@
 """Observed against expected right answers along each item's ability axis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,9 @@ from bankaudit.audits.comparison.scores import Fitted, Terms
 from bankaudit.engine.compiled import kernel
 from bankaudit.engine.lanes import WIDTH, aligned, clip, load, padded, spread, store
 from bankaudit.engine.posterior import Posterior
-from bankaudit.model.arrays import Floats, Ints
+from bankaudit.model.arrays import Bools, Floats, Ints
+from bankaudit.model.bank import Bank
+from bankaudit.model.curves import probability
 
 KNOTS = np.linspace(-3.5, 3.5, 15)
 """In SDs of the cohort. Posterior weight between two knots is shared between them."""
@@ -43,6 +45,12 @@ class PseudoCounts:
     def d2(self) -> Floats:
         """The mean squared gap between the curves, weighted by the item's own counts: RMSD^2."""
         return (self.residual**2 / np.maximum(self.counts, 1e-9)).sum(axis=1) / self.n
+
+    def against(self, bank: Bank, items: Bools) -> "PseudoCounts":
+        """With those items' residuals taken from their curves in `bank`, at the knots."""
+        logit = bank.discrimination[:, None] * self.abilities + bank.intercept[:, None]
+        residual = self.right - self.counts * probability(logit, bank.guessing[:, None])
+        return replace(self, residual=np.where(items[:, None], residual, self.residual))
 
 
 def pseudo_counts(fitted: Fitted, tested: Floats, detailed: bool = False) -> PseudoCounts:
