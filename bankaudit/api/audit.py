@@ -1,6 +1,6 @@
 """`audit`: check a log against a bank."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from importlib import import_module
 from os import PathLike
 from types import ModuleType
@@ -9,9 +9,10 @@ from typing import Any
 from bankaudit import progress
 from bankaudit.api.saving import check, check_action_list, save, save_action_list, spare_inputs
 from bankaudit.audits.combined import Audit, combine
+from bankaudit.audits.common_trait import nothing_in_common
 from bankaudit.audits.decisions import changed_decisions, check_cut
 from bankaudit.audits.dif import groups_of
-from bankaudit.audits.findings import AuditResult, CannotAudit, check_range
+from bankaudit.audits.findings import AuditResult, CannotAudit, check_range, stack
 from bankaudit.audits.recommendations import Thresholds, facts_of_log, overview, recommend
 from bankaudit.engine.hosts import running_on
 from bankaudit.errors import DesignError, InputError
@@ -105,10 +106,15 @@ def audit(
         columns = [c for chosen in settings.values() for c in getattr(chosen, "columns", ())]
         log = open_log(log, log_options, list(dict.fromkeys(columns)))
         notes = _unbanked(log, banked)
+        noise = None
         if kind not in ("exposure", "timing") and (banked is None or banked.calibrated.any()):
             _check_scores_vary(log)
+            noise = nothing_in_common(log)
         share = fdr / len(names)
         results, lacking = _run_each(kind, log, banked, settings, share)
+        if noise is not None:
+            name, first = next(iter(results.items()))
+            results[name] = replace(first, findings=stack([noise, first.findings]))
         summary, tables = combine(kind, results, lacking)
         findings = tables["findings"]
         tables["recommendations"] = recommend(facts_of_log(log, banked), findings, limits)

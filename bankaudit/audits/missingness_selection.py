@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bankaudit.audits.common_trait import nothing_in_common
 from bankaudit.audits.findings import AuditResult, finding_rows
 from bankaudit.calibration.causes import NOTABLE_GAPS, likely_cause, position_gaps
 from bankaudit.calibration.ignorability import (
@@ -125,6 +126,8 @@ def _judge(routes: Routes, people: People, level: float) -> Verdict:
     if verdict.verdict == NOT_IGNORABLE or not suspect:
         return verdict
     if collapses(routes, people):
+        if nothing_in_common(log) is not None:
+            return Verdict(UNTESTED, "The items have no common trait.", n=log.n_attempts)
         return Verdict(NOT_IGNORABLE, COLLAPSE, n=log.n_attempts)
     if log.has("position"):
         return verdict

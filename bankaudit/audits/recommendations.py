@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bankaudit.audits import common_trait
 from bankaudit.audits.findings import FLAG, INSUFFICIENT, OK, check_range
 from bankaudit.engine.logs import parts_of
 from bankaudit.model.actions import ACTIONS, URGENT_ACTIONS
@@ -105,6 +106,8 @@ def recommend(
     advice = [
         _advise(item, evidence.get(item.item, nothing), limits) for item in facts.itertuples()
     ]
+    if _only_noise(findings):
+        advice = [("keep", f"{_UNCHECKED} the log's answers look like noise.", None)] * len(facts)
     table = facts[FACTS].reset_index(drop=True)
     actions, reasons, more = zip(*advice, strict=True)
     table.insert(1, "action", actions)
@@ -116,6 +119,8 @@ def recommend(
 
 def overview(recommendations: pd.DataFrame, findings: pd.DataFrame | None) -> list[str]:
     """The opening lines of a report."""
+    if noise := _only_noise(findings):
+        return noise
     tally = recommendations["action"].value_counts()
     urgent = {action: tally[action] for action in URGENT_ACTIONS if action in tally}
     total = sum(urgent.values())
@@ -136,6 +141,13 @@ def overview(recommendations: pd.DataFrame, findings: pd.DataFrame | None) -> li
     if unchecked := int(recommendations["reason"].str.startswith(_UNCHECKED).sum()):
         others.append(f"{unchecked:,} kept with too little data to check")
     return [line, f"Other items: {', '.join(others)}."] if others else [line]
+
+
+def _only_noise(findings: pd.DataFrame | None) -> list[str]:
+    """The finding, if any, that the items measure nothing in common. It voids all advice."""
+    if findings is None:
+        return []
+    return findings["reason"][findings["check"] == common_trait.CHECK].tolist()[:1]
 
 
 def _evidence(findings: pd.DataFrame | None) -> dict[str, _Evidence]:
