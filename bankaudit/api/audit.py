@@ -104,7 +104,7 @@ def audit(
         banked = None if bank is None else read_bank(bank, bank_options)
         scored_on = None if limits.cut is None else check_cut(banked)
         columns = [c for chosen in settings.values() for c in getattr(chosen, "columns", ())]
-        log = open_log(log, log_options, list(dict.fromkeys(columns)))
+        log = open_log(log, log_options, list(dict.fromkeys(columns)), banked)
         notes = _unbanked(log, banked)
         noise = None
         if kind not in ("exposure", "timing") and (banked is None or banked.calibrated.any()):

@@ -123,7 +123,7 @@ def calibrate(
         raise InputError("--free names anchors to estimate afresh, so it needs --anchors.")
     columns = [name for name in (group, *settings.covariates, weight) if name is not None]
     with running_on(scheduler, threads):
-        responses = open_log(log, log_options, columns)
+        responses = open_log(log, log_options, columns, fixed)
         if fixed is not None:
             fixed = _released(fixed, [free] if isinstance(free, str) else list(free))
         plan_with = partial(make_plan, responses, settings, pattern, start=first)

@@ -74,6 +74,8 @@ def _headline(summary: dict[str, Any], items: pd.DataFrame) -> list[str]:
         f"Items an attempt: {_range(held['attempt_length'])}. "
         f"Responses an item: {_range(held['responses_per_item'])}.",
     ]
+    if "pretest" in held:
+        lines.append(f"Pretest: {held['pretest']:,} of {count(held['rows'], 'response')}.")
     if "timed" in held:
         timed = count(held["timed"], "response")
         lines.append(f"Times: {timed}, median {held['median_time']:.3g} s.")

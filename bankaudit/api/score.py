@@ -99,7 +99,7 @@ def score_and_save(
         check_file(output)
     with running_on(scheduler, threads):
         banked = read_bank(bank, bank_options)
-        responses = open_log(log, log_options, settings.covariates)
+        responses = open_log(log, log_options, settings.covariates, banked)
         scores = score_attempts(responses, banked, settings, _terms(responses, settings.covariates))
     if output is not None:
         write_table(scores.table, output)

@@ -33,7 +33,7 @@ def command(
 ) -> None:
     """Validate response logs and add them to a store.
 
-    FILE is CSV (perhaps compressed), Parquet, JSON Lines, Excel or SPSS, long or wide, or a timing
+    FILE is CSV (perhaps compressed), Parquet, JSON, Excel or SPSS, long or wide, or a timing
     log. Rows that are already in the store count once.
     """
     if output is None and not check:

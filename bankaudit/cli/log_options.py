@@ -10,19 +10,23 @@ from typing import Any
 import click
 
 from bankaudit.errors import InputError
-from bankaudit.files.logs.options import CHOICES, CODE_LISTS, ROLES, LogOptions
+from bankaudit.files.logs.options import CHOICES, LISTS, ROLES, LogOptions
 
 KEY_VARIABLE = "BANKAUDIT_PSEUDONYM_KEY"
-_LISTS = (*CODE_LISTS, "item_columns", "keep_columns")
 
 # Field of LogOptions -> (what its value looks like, help).
 _OPTIONS: dict[str, tuple[str, str]] = {
-    "layout": ("", "A row per response, or a row per attempt."),
+    "platform": ("", "Whose export this is; its preset fills in the other options."),
+    "layout": ("", "A row per response, per attempt, or per item."),
     "item_columns": ("LIST", "A wide file's items: names, patterns (Q*) or ranges (Q1:Q40)."),
     "score_block": ("PATTERN", "A wide file's scores; * stands for the item, as in 'iraw.*'."),
     "option_block": ("PATTERN", "A wide file's raw answers."),
     "time_block": ("PATTERN", "A wide file's times."),
+    "response_string": ("NAME", "The column with a character per item, or a line's 7-46."),
+    "person_from_file": ("", "Each file is one person, named after it."),
+    "only_rows": ("TEST", "Use rows with COLUMN=PATTERN, or COLUMN!=PATTERN. Repeatable."),
     "answer_key": ("FILE", "Score raw answers by this table of item and key."),
+    "unmatched_keys": ("", "What to do if none of an item's answers matches its key."),
     "timing_log": ("FILE", "Times kept in a file of their own. Repeatable."),
     "keep_columns": ("LIST", "The other columns to keep.  [default: all]"),
     "right_codes": ("LIST", "Scores that mean right, besides 1 and TRUE."),
@@ -30,6 +34,7 @@ _OPTIONS: dict[str, tuple[str, str]] = {
     "omitted_codes": ("LIST", "Codes that mean omitted, such as 9,99."),
     "not_reached_codes": ("LIST", "Codes that mean not reached."),
     "missing_codes": ("LIST", "Codes that mean not presented."),
+    "pretest_codes": ("LIST", "The marks in the pretest column that mean pretest."),
     "blank": ("", "What an empty score means.  [default: not_presented]"),
     "omitted": ("", "How omitted items count.  [default: wrong]"),
     "not_reached": ("", "How items not reached count.  [default: missing]"),
@@ -39,10 +44,13 @@ _OPTIONS: dict[str, tuple[str, str]] = {
     "decimal": ("", "How to read 1,234."),
     "delimiter": ("CHAR", "The separator, or 'tab'.  [default: sniffed]"),
     "encoding": ("NAME", "The text encoding, such as cp1252.  [default: utf-8]"),
+    "key_encoding": ("NAME", "That of the answer key.  [default: as --encoding]"),
+    "quotes": ("", "Quotation marks: plain text (literal), or around any text (trusted)."),
     "sheet": ("NAME", "The worksheet of a workbook."),
     "header_row": ("N", "The row that holds the column names."),
     "duplicates": ("", "Which row stands when rows of one file disagree."),
     "rescored": ("", "Which row stands when a later file disagrees with an earlier one."),
+    "similar_ids": ("", "Whether item ids such as 01 and 1, in two files, are one item."),
     "repeated_times": ("", "What to do with several times for one response."),
     "retakes": ("", "Which of a person's attempts to use.  [default: separate]"),
     "attempt_gap": ("HOURS", "Start a new attempt after a pause this long."),
@@ -63,7 +71,7 @@ def _option(name: str) -> Callable[[Any], Any]:
         return click.option(flag, f"log_{name}", type=choice, help=text)
     if not shape:
         return click.option(f"{flag}/--no-{flag[2:]}", f"log_{name}", default=None, help=text)
-    many = name in _LISTS or name == "timing_log"
+    many = name in LISTS or name in ("timing_log", "only_rows")
     kind = _TYPES.get(shape, str)
     return click.option(flag, f"log_{name}", type=kind, metavar=shape, multiple=many, help=text)
 
@@ -83,7 +91,7 @@ def log_options(command: Callable[..., Any]) -> Callable[..., Any]:
         saved = LogOptions.of(log_file)
         values = {name: kwargs.pop(f"log_{name}") for name in _OPTIONS}
         given = {name: value for name, value in values.items() if value not in (None, ())}
-        for name in given.keys() & _LISTS:
+        for name in given.keys() & LISTS:
             given[name] = [part.strip() for value in given[name] for part in value.split(",")]
         given["columns"] = {**saved.columns, **dict(map(_role_and_name, log_columns))}
         if log_pseudonymise or log_key_file:

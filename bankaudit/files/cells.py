@@ -21,10 +21,7 @@ _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|(?i:inf|infinity))$"
 
 def as_text(values: Any) -> pa.Array:
     """Any column as Arrow strings: 7.0 becomes `7`, and a missing value the empty string."""
-    if isinstance(values, pd.Series | pd.Index | np.ndarray | list):
-        values = as_arrow(values)
-    if isinstance(values, pa.ChunkedArray):
-        values = values.combine_chunks()
+    values = as_arrow(values)
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
     if pa.types.is_floating(values.type):
@@ -35,20 +32,22 @@ def as_text(values: Any) -> pa.Array:
     try:
         return values.cast(pa.string()).fill_null("")
     except pa.ArrowException:  # lists, structs and the like
-        return pa.array([_cell_text(value) for value in values.to_pylist()], pa.string())
+        return pa.array([cell_text(value) for value in values.to_pylist()], pa.string())
 
 
-def as_arrow(values: Any) -> pa.Array | pa.ChunkedArray:
-    """A pandas, numpy or Python column in Arrow; as text if its cells are of several types."""
+def as_arrow(values: Any) -> pa.Array:
+    """Any column as one Arrow array; as text if its cells are of several types."""
     if isinstance(values, pd.Series) and isinstance(values.dtype, np.dtype):
         values = values.to_numpy()
     try:
-        return pa.array(values, from_pandas=True)
+        if not isinstance(values, pa.Array | pa.ChunkedArray):
+            values = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
-        return pa.array([_cell_text(value) for value in values], pa.string())
+        values = pa.array([cell_text(value) for value in values], pa.string())
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 
-def _cell_text(value: Any) -> str:
+def cell_text(value: Any) -> str:
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
@@ -102,6 +101,11 @@ def read_numbers(text: pa.Array, decimal: str = "point") -> tuple[Floats, Bools]
     return values, np.isnan(values) & ~is_blank(text)
 
 
+def plain_numbers(text: pa.Array) -> tuple[Floats, Bools]:
+    """`read_numbers` for values with no thousands mark, in which a comma is a decimal comma."""
+    return read_numbers(pc.replace_substring(text, ",", "."))
+
+
 def parse_numbers(cells: pd.Series, where: str = "", *, strict: bool = True) -> Floats:
     """A column of `read_table` as floats, NaN where blank. For values with no thousands mark.
 
@@ -109,7 +113,7 @@ def parse_numbers(cells: pd.Series, where: str = "", *, strict: bool = True) -> 
     and the value; or NaN, if not `strict`.
     """
     text = clean_text(as_text(cells))
-    values, unread = read_numbers(pc.replace_substring(text, ",", "."))
+    values, unread = plain_numbers(text)
     if strict and unread.any():
         first = int(unread.argmax())
         place = f"{where or cells.attrs.get('name', 'The table')}, row {cells.index[first]}"

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bankaudit.files.text import existing_file
+from bankaudit.files.sources import as_pandas, with_index_as_column
+from bankaudit.files.text import existing_file, printable
 
 
 def fingerprint(source: Any) -> dict[str, Any]:
@@ -15,7 +16,8 @@ def fingerprint(source: Any) -> dict[str, Any]:
 
     A file's digest is the one `sha256sum` prints. Its folder is left out, as summaries get shared.
     """
-    if isinstance(source, pd.DataFrame):
+    if isinstance(source := as_pandas(source), pd.DataFrame):
+        source = with_index_as_column(source)
         digest = hashlib.sha256(repr(list(source.columns)).encode(errors="replace"))
         for _, column in source.items():
             if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
@@ -28,7 +30,7 @@ def fingerprint(source: Any) -> dict[str, Any]:
             digest.update(hashes.to_numpy().tobytes())
         return {"name": "DataFrame", "sha256": digest.hexdigest(), "rows": len(source)}
     path = existing_file(source)
-    return {"name": path.name, "sha256": file_digest(path), "bytes": path.stat().st_size}
+    return {"name": printable(path.name), "sha256": file_digest(path), "bytes": path.stat().st_size}
 
 
 def file_digest(path: Path) -> str:

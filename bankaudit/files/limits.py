@@ -6,8 +6,10 @@ ITEMS = 100_000
 """In a log, and so in a bank, which any log may be calibrated into."""
 ROWS = 1_000_000_000
 """Row numbers are held in 32 bits."""
+PATTERN_RESPONSES = 20_000_000
+"""That the frequencies of patterns may stand for, as each is written out in memory."""
 COLUMNS = 100_000
-LINE_BYTES = 16 * 2**20
+LINE_BYTES = 4 * 2**20
 DECOMPRESSED_BYTES = 64 * 2**30
 """Of a log that is read a block at a time."""
 WHOLE_FILE_BYTES = 2**30

@@ -7,8 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from bankaudit.errors import BankauditError, InputError
+from bankaudit.errors import InputError
 from bankaudit.files import limits
+from bankaudit.files.cells import cell_text
 from bankaudit.model.wording import some
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -26,24 +27,19 @@ def _reader(module: str, extra: str, path: Path) -> Any:
 
 
 def sheet_rows(path: Path, sheet: str | None = None) -> list[list[str]]:
-    """A worksheet's cells as text, from its row 1."""
+    """A worksheet's cells as text, from its row 1. An error is `#REF!` or the like, as in a CSV."""
     calamine = _reader("python_calamine", "excel", path)
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 size = sum(member.file_size for member in archive.infolist())
             limits.refuse_past(limits.WHOLE_FILE_BYTES, size, "bytes unpacked", path, "Use CSV.")
-        with calamine.CalamineWorkbook.from_path(path) as book:
-            rows = _chosen_sheet(book, sheet, path).to_python(skip_empty_area=False)
-    except BankauditError:
-        raise
+        with path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
+            chosen = _chosen_sheet(book, sheet, path)
+            rows = chosen.to_python(skip_empty_area=False, preserve_errors=True)
     except (calamine.CalamineError, OSError, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {path} as a workbook: {error}") from None
-    return [_row_text(row) for row in rows]
-
-
-def _row_text(cells: list[Any]) -> list[str]:
-    return [str(int(x) if isinstance(x, float) and x.is_integer() else x) for x in cells]
+    return [[x.value if type(x) is calamine.CellError else cell_text(x) for x in y] for y in rows]
 
 
 def _chosen_sheet(book: Any, sheet: str | None, path: Path) -> Any:

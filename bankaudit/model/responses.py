@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import union_categoricals
 
+from bankaudit.errors import InputError
 from bankaudit.model.arrays import Bools, Ints
 from bankaudit.model.log import Log
 
@@ -37,6 +38,26 @@ class Responses(Log):
     skips: pd.DataFrame | None = None
     """A row per omitted or not-reached item: `attempt` and `item` (indexes), `position`,
     `status`, and `scored`, which is true if it also stands among the responses, as wrong."""
+
+    def check(self) -> None:
+        """Of one that a user may have built: the kernels index by these arrays, unchecked."""
+        arrays = {"starts": np.int64, "item": np.int32, "score": np.int8}
+        for name, kind in arrays.items():
+            if getattr(getattr(self, name), "dtype", None) != kind:
+                raise _malformed(f"`{name}` must be a NumPy array of {kind.__name__}")
+        if len(self.starts) != len(self.attempts) + 1 or self.n_attempts < 1:
+            raise _malformed("`starts` must have an entry for each attempt, and one more")
+        if self.starts[0] or self.lengths.min() < 1:
+            raise _malformed("`starts` must rise from 0")
+        for name in filter(self.has, PER_RESPONSE):
+            if getattr(self, name).shape != (self.n_responses,):
+                raise _malformed(f"`{name}` must have {self.n_responses:,} entries")
+        for name, end in {"item": self.n_items, "score": 2}.items():
+            if (values := getattr(self, name)).min() < 0 or values.max() >= end:
+                first = int(np.argmax((values < 0) | (values >= end)))
+                raise _malformed(f"{name}[{first}] is {values[first]}, outside 0 to {end - 1}")
+        if self.seconds is not None and np.fmin.reduce(self.seconds) <= 0:
+            raise _malformed("`seconds` must be above 0, or NaN")
 
     def has(self, name: str) -> bool:
         return getattr(self, name) is not None
@@ -119,6 +140,10 @@ class Responses(Log):
             if getattr(self, name) is not None:
                 frame[names.get(name, name)] = getattr(self, name)
         return frame
+
+
+def _malformed(problem: str) -> InputError:
+    return InputError(f"In these Responses, {problem}. Make them from a DataFrame with read_log.")
 
 
 def concatenated(*runs: Responses) -> Responses:

@@ -66,10 +66,11 @@ def test_wrong_omitted_not_reached_and_not_presented_stay_distinct(tmp_path):
         [0, 1, 2, "omitted", True],
         [0, 2, 3, "not_reached", False],
     ]
-    for said in ("omitted response: scored wrong", "not-reached responses: left out", "no score"):
+    for said in ("omitted response: scored wrong", "not-reached response: left out", "no score"):
         assert said in notes(found)
     other = read(tmp_path / "log.csv", **CODES, omitted="missing", not_reached="wrong")
-    assert triples(other)[:3] == [("a", "1", 1), ("a", "3", 0), ("b", "1", 0)]
+    assert triples(other)[:3] == [("a", "1", 1), ("a", "3", 0), ("c", "1", 0)]
+    assert "Left out 1 attempt with no answer at all" in notes(other)
     assert ("c", "5", 0) in triples(read(tmp_path / "log.csv", **CODES, blank="omitted"))
 
 

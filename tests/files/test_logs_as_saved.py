@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from bankaudit import BankauditError, InputError, ingest
 from bankaudit.engine.workers import using_threads
-from bankaudit.files import text
+from bankaudit.files import delimited
 from bankaudit.files.cells import parse_numbers
 from bankaudit.files.tables import read_table
-from tests.files.logs import assert_same, make_log, read, save, triples
+from tests.files.logs import assert_same, make_log, notes, read, save, triples
 
 LOG = make_log()
 CLEAN = LOG.to_csv(index=False, lineterminator="\n")
@@ -49,6 +49,9 @@ SAVED = {
     "TRUE and FALSE": LOG.assign(response=LOG["response"].map({1: "TRUE", 0: "FALSE"})),
     "floats": LOG.astype({"response": float, "position": float}),
     "one late float": late(",6,", ",6.0,"),
+    "last cell left open": late(",North", ',"North'),
+    "one cell quoted after a space": late(",North", ', "North"'),
+    "stray separators": CLEAN.replace("Süd\n", "Süd,,\n"),
     "decomposed accent": late("ü", "u\u0308"),
     "clock times": LOG.assign(time=[f"0:{x // 60:02.0f}:{x % 60:.2f}" for x in LOG["time"]]),
     "day first": dated("%d/%m/%Y %H:%M"),
@@ -59,6 +62,9 @@ SAVED = {
     "Oracle dates": dated("%d-%b-%y %H:%M"),
     "zone": dated("%Y-%m-%dT%H:%M:%SZ"),
     "offset": dated("%Y-%m-%dT10:%M:%S+01:00"),
+    "two kinds of zone": CLEAN.replace(":00,", ":00.000Z,", 9).replace(":00,", ":00 UTC,"),
+    "Unix time": LOG.assign(timestamp=LOG["timestamp"].astype("M8[s]").astype(int)),
+    "digits only": dated("%Y%m%d%H%M%S"),
     "serial dates": LOG.assign(
         timestamp=(LOG["timestamp"] - pd.Timestamp("1899-12-30")) / pd.Timedelta("1D")
     ),
@@ -68,7 +74,7 @@ SAVED = {
 @pytest.mark.parametrize("block_bytes", [2**21, 700])
 @pytest.mark.parametrize("name", SAVED)
 def test_same_result(tmp_path, monkeypatch, name, block_bytes):
-    monkeypatch.setattr(text, "_BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", block_bytes)
     assert_same(read(save(tmp_path, SAVED[name])), read(LOG))
 
 
@@ -96,7 +102,7 @@ def test_what_is_ambiguous_names_its_option(tmp_path):
         ("\n\n", "is empty"),
         ("person,item,response\n", "no responses"),
         (CLEAN + "p1,Q1,1,1,3,2026-01-01,North,more\n", "row 74: 8 cells"),
-        (late(",North", ',"North'), "row 73: a quotation mark"),
+        (late(",Süd", ',"Süd'), "row 67: a quotation mark"),
         (late("\np11,", "\n\n,"), "row 74: 1 row with no person id"),
         (late(",6,", ",last,"), "row 73: 1 row with a position"),
         (CLEAN.replace("time,", "response,", 1), "two columns named response"),
@@ -107,13 +113,62 @@ def test_what_is_ambiguous_names_its_option(tmp_path):
 )
 @pytest.mark.parametrize("block_bytes", [2**21, 700])
 def test_errors_give_the_row(tmp_path, monkeypatch, block_bytes, content, message):
-    monkeypatch.setattr(text, "_BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", block_bytes)
     with pytest.raises(InputError, match=message):
         read(save(tmp_path, content))
 
 
+@pytest.mark.parametrize("odd", [0, -1, 9_999_999_999])
+@pytest.mark.parametrize("form", ["file", "DataFrame"])
+def test_one_odd_number_among_unix_times_loses_only_that_timestamp(tmp_path, odd, form):
+    log = SAVED["Unix time"].copy()
+    log.loc[7, "timestamp"] = odd
+    found = read(save(tmp_path, log) if form == "file" else log)
+    assert list(found.to_frame()["timestamp"].dropna()) == list(LOG["timestamp"].drop(7))
+    assert "Dropped 1 timestamp" in notes(found)
+
+
+def test_dates_in_two_orders_and_numbers_that_are_no_dates():
+    mixed = LOG.assign(timestamp=["13/03/2026"] * 40 + ["03/14/2026", "03/15/2026"] * 16)
+    with pytest.raises(InputError, match="no one order"):
+        read(mixed)
+    elapsed = read(LOG.assign(timestamp=range(0, 72_000, 1000)))
+    assert elapsed.timestamp is None
+    assert "are not dates" in notes(elapsed)
+
+
+def commented(comments):
+    """As a program writes it that quotes nothing."""
+    rows = CLEAN.splitlines()
+    return "".join(f"{row},{comments.get(k, '')}\n" for k, row in enumerate(rows, 1))
+
+
+@pytest.mark.parametrize("closing_row", [7, 60, None])
+@pytest.mark.parametrize("block_bytes", [2**21, 700])
+def test_stray_quotation_marks_lose_no_row(tmp_path, monkeypatch, block_bytes, closing_row):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", block_bytes)
+    path = save(tmp_path, commented({1: "comment", 6: '"no idea', closing_row: 'screen is 13"'}))
+    with pytest.raises(InputError, match=r"row 6: .*quotation mark.*--quotes literal"):
+        read(path)
+    assert_same(read(path, quotes="literal"), read(LOG))
+
+
+def test_stray_quotation_marks_in_a_small_table(tmp_path):
+    with pytest.raises(InputError, match="row 2: a quotation mark"):
+        read_table(save(tmp_path, 'item,key,note\nx,A,"old\ny,B,\nz,C,5"\n'))
+
+
+def test_quoted_text_may_have_several_lines(tmp_path):
+    essay = "Well, first, I read it,\nthen, slowly, I saw, at last, why, and how, it works.\n"
+    assert read(save(tmp_path, LOG.assign(essay=essay))).n_responses == 72
+    code = save(tmp_path, LOG.assign(code="x = [\n1,2,3,4,5,6,7,8]"))
+    with pytest.raises(InputError, match="--quotes trusted"):
+        read(code)
+    assert read(code, quotes="trusted").n_responses == 72
+
+
 def test_threads_change_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "_BLOCK_BYTES", 3000)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 3000)
     log = make_log(400).sample(frac=1, random_state=0)
     path = save(tmp_path, log)
     for threads in (1, 3):
@@ -133,7 +188,7 @@ IDS = st.text("ab01 ,;\t\"'=é.-", min_size=1, max_size=5).map(lambda x: f"x{x}y
 @QUICK
 @given(st.dictionaries(st.tuples(IDS, IDS), st.integers(0, 1), min_size=1), st.sampled_from(",;\t"))
 def test_any_ids_survive(tmp_path, monkeypatch, scores, delimiter):
-    monkeypatch.setattr(text, "_BLOCK_BYTES", 64)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 64)
     expected = [(*pair, score) for pair, score in scores.items()]
     log = pd.DataFrame(expected, columns=["person", "item", "response"])
     path = save(tmp_path, log.to_csv(index=False, sep=delimiter))
@@ -154,6 +209,35 @@ def test_a_damaged_file_balances_or_gives_a_clean_error(tmp_path, edits):
         return
     kept, rejected = found.summary["contents"]["rows"], len(found.tables["rejected"])
     assert found.summary["rows_in"] == kept + rejected
+
+
+FREE_TEXT = st.lists(st.sampled_from([*'""",,;\t \n\r1aé', ', "', "p1,Q1,1"]), max_size=6).map(
+    "".join
+)
+
+
+@settings(QUICK, max_examples=150)
+@given(
+    st.lists(FREE_TEXT, min_size=1, max_size=6),
+    st.integers(0, 3),
+    st.sampled_from(",;\t"),
+    st.booleans(),
+)
+def test_free_text_gives_every_row_or_an_error(tmp_path, comments, place, delimiter, quoted):
+    comments = ["", *comments]  # a cell too many in every row is how R writes row names
+    expected = [(f"s{k}", f"Q{k % 2}", k % 2) for k in range(len(comments))]
+    log = pd.DataFrame(expected, columns=["person", "item", "response"])
+    log.insert(place, "comment", comments)
+    lines = [delimiter.join(map(str, row)) for row in [log.columns, *log.to_numpy()]]
+    proper = log.to_csv(index=False, sep=delimiter, lineterminator="\r\n")
+    path = save(tmp_path, proper if quoted else "\n".join(lines) + "\n")
+    if quoted:
+        assert triples(read(path, quotes="trusted")) == expected
+    try:
+        found = triples(read(path))
+    except InputError:
+        return
+    assert set(expected) <= set(found)
 
 
 def test_small_tables_keep_their_row_numbers(tmp_path):

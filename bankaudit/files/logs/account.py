@@ -84,6 +84,8 @@ def contents(rows: Rows, starts: Ints, items: pd.DataFrame) -> dict[str, Any]:
     if "time" in rows:
         found["timed"] = int(np.count_nonzero(rows.is_known("time")))
         found["median_time"] = median_time(rows["time"])
+    if "pretest" in rows:
+        found["pretest"] = int(np.count_nonzero(rows["pretest"]))
     if "timestamp" in rows:
         moments = rows["timestamp"]
         found["period"] = [str(np.fmin.reduce(moments)), str(np.fmax.reduce(moments))]

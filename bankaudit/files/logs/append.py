@@ -12,9 +12,10 @@ from bankaudit.errors import InputError, OutputError
 from bankaudit.files.fingerprints import fingerprint
 from bankaudit.files.logs import account, attempts
 from bankaudit.files.logs.assemble import assemble
-from bankaudit.files.logs.inputs import fingerprints, parse_all, saved_settings
+from bankaudit.files.logs.inputs import fingerprints, hidden, parse_all, saved_settings, short_names
 from bankaudit.files.logs.options import LogOptions
 from bankaudit.files.logs.outline import in_period, note_long_attempts, outline_of
+from bankaudit.files.logs.parse import FILE_NAME
 from bankaudit.files.logs.pseudonyms import key_check
 from bankaudit.files.logs.rows import Rows, end_to_end
 from bankaudit.files.logs.skips import count_skips, treatment_notes
@@ -34,7 +35,7 @@ from bankaudit.files.runs import is_vacant, jsonable
 from bankaudit.model.arrays import Bools, Ints
 from bankaudit.version import __version__
 
-_CONFLICT_RULES = ("duplicates", "rescored", "repeated_times", "invalid")
+_CONFLICT_RULES = ("duplicates", "rescored", "repeated_times", "invalid", "similar_ids")
 _REJECTED, _REPLACED = "_rejected", "_replaced"
 
 
@@ -101,10 +102,10 @@ def _draft(given: list[Any], store: Store | None, options: LogOptions) -> _Draft
     if store:
         _check_key(store, options)
         options = store.with_rules(options)
-        given, old = _new_and_known(given, history, settings)
-        timing, old_timing = _new_and_known(list(options.timing_log), history, settings)
+        given, old = _new_and_known(given, history, options)
+        timing, old_timing = _new_and_known(list(options.timing_log), history, options)
         options, known = replace(options, timing_log=timing), old + old_timing
-    first_digest = history[0]["files"][0]["sha256"] if history else None
+    first_digest = next((file["sha256"] for each in history for file in each["files"]), None)
     logs = parse_all(given, options, None, first_digest)
     parts = [log.parts[0] for log in logs]
     stored = [store.rows()] if store else []
@@ -119,7 +120,7 @@ def _draft(given: list[Any], store: Store | None, options: LogOptions) -> _Draft
     logged = rows["outcome"].copy()
     infer = bool(options.infer_not_reached)
     rows.notes += unreached_notes([find_unreached(rows, starts, infer)], rows.columns, infer)
-    rows.notes += treatment_notes(count_skips(rows["outcome"]), options)
+    rows.notes += treatment_notes(count_skips(rows["outcome"], starts), options)
     items, counts = account.item_table(rows), account.row_counts(parts)
     rows.columns["outcome"] = logged
     rules = {name: getattr(options, name) for name in RULES if getattr(options, name) is not None}
@@ -138,7 +139,11 @@ def _draft(given: list[Any], store: Store | None, options: LogOptions) -> _Draft
     summary = counts | {"rows_replaced": record["replaced"], "files": record["files"]}
     summary |= {"contents": manifest["contents"], "changed": changed, "notes": rows.notes}
     summary |= {"settings": settings, "inputs": [*(part.fingerprint for part in parts), *key]}
-    ingested = Ingested(summary, items, account.rejected_table(parts))
+    rejected = account.rejected_table(parts)
+    if options.pseudonym_key is not None:  # in a garbled row, any cell may be an id
+        item = rejected["item"]
+        rejected = rejected.assign(item=item.where(item.isin(items["item"]), ""), value="")
+    ingested = Ingested(summary, items, rejected)
     return _Draft(ingested, rows, jsonable(manifest) if changed else None)
 
 
@@ -156,24 +161,31 @@ def _check_key(store: Store, options: LogOptions) -> None:
 
 
 def _new_and_known(
-    given: list[Any], history: list[dict[str, Any]], settings: dict[str, Any]
+    given: list[Any], history: list[dict[str, Any]], options: LogOptions
 ) -> tuple[list[Any], list[str]]:
     """A file read the same way before is skipped, so it cannot undo a later rescoring."""
 
-    def reading(options: dict[str, Any]) -> dict[str, Any]:
+    def reading(settings: dict[str, Any]) -> dict[str, Any]:
         skipped = (*_CONFLICT_RULES, *RULES, "timing_log")
-        return {name: value for name, value in options.items() if name not in skipped}
+        return {name: value for name, value in settings.items() if name not in skipped}
 
+    now = reading(saved_settings(options))
     done = {
-        file["sha256"]
+        # Two people's files may be alike in all but name.
+        (file["sha256"], file["name"] if file["columns"].get("person") == FILE_NAME else None)
         for each in history
         for file in each["files"]
         # Times that had no response then may have one now.
-        if reading(each["options"]) == reading(settings) and UNMATCHED not in file["rejected"]
+        if reading(each["options"]) == now and UNMATCHED not in file["rejected"]
     }
-    prints = [fingerprint(x) for x in given]
-    new = [x for x, found in zip(given, prints, strict=True) if found["sha256"] not in done]
-    return new, [found["name"] for found in prints if found["sha256"] in done]
+    new, known = [], []
+    for source, name in zip(given, short_names(given), strict=True):
+        digest = fingerprint(source)["sha256"]
+        if done.isdisjoint([(digest, None), (digest, hidden(name, options))]):
+            new.append(source)
+        else:
+            known.append(name)
+    return new, known
 
 
 def _keep_period(rows: Rows, starts: Ints, inside: Bools) -> Ints:

@@ -1,5 +1,7 @@
 """Several inputs as one valid log: grouped into attempts, with one row per response."""
 
+import pyarrow as pa
+
 from bankaudit.errors import InputError
 from bankaudit.files import limits
 from bankaudit.files.cells import plain_name
@@ -8,6 +10,7 @@ from bankaudit.files.logs.duplicates import check_positions, remove_duplicates
 from bankaudit.files.logs.options import LogOptions
 from bankaudit.files.logs.rows import Rows, end_to_end
 from bankaudit.files.logs.timing_log import join_times
+from bankaudit.files.spellings import respellings
 from bankaudit.model.arrays import Ints
 from bankaudit.model.wording import some
 
@@ -24,6 +27,7 @@ def assemble(logs: list[Rows], options: LogOptions) -> tuple[Rows, Ints]:
         )
     times.check_units_agree(parts)
     _check_attempts_agree(scored, options)
+    _spell_items_one_way([*scored, *timing], options.similar_ids)
     rows = end_to_end(scored)
     if not len(rows):
         raise InputError(" ".join([f"{parts[-1].name} has no usable responses.", *rows.notes]))
@@ -47,6 +51,19 @@ def assemble(logs: list[Rows], options: LogOptions) -> tuple[Rows, Ints]:
         stated = options.time_unit is not None or parts[0].holds == "store"
         times.check_within_attempts(rows, starts, stated)
     return rows, starts
+
+
+def _spell_items_one_way(logs: list[Rows], rule: str) -> None:
+    """As in the first input that has them."""
+    known: set[str] = set()
+    for index, log in enumerate(logs if len(logs) > 1 else ()):
+        ids = {*log["item"].used_labels().to_pylist(), *log.idle_items}
+        earlier = some((each.parts[0].name for each in logs[:index]), 3)
+        same = respellings(ids, log.parts[0].name, known, earlier, rule)
+        labels = [same.get(x, x) for x in log["item"].labels.to_pylist()]
+        log.columns["item"] = log["item"].relabelled(pa.array(labels, pa.string()))
+        log.idle_items = {same.get(x, x) for x in log.idle_items}
+        known |= {same.get(x, x) for x in ids}
 
 
 def _check_attempts_agree(logs: list[Rows], options: LogOptions) -> None:

@@ -109,10 +109,20 @@ class Coded:
         codes = merged.indices.to_numpy().astype(self.codes.dtype)
         return Coded(look_up(codes, self.codes), merged.dictionary)
 
-    def where(self, marked_labels: Bools | pa.Array) -> Bools:
+    def where(self, marked_labels: Any) -> Bools:
         """The rows that hold one of the marked labels."""
         marked = np.asarray(marked_labels)
         return look_up(marked, self.codes) if marked.any() else np.zeros(len(self), bool)
+
+    def rows_of(self, marked_labels: Any) -> Ints:
+        marked = np.asarray(marked_labels)
+        return np.flatnonzero(self.where(marked) if marked.any() else [])
+
+    def fill(self, values: NDArray[Any], of_labels: NDArray[Any]) -> None:
+        """Set `values` in the rows whose label has one."""
+        known = ~np.isnan(of_labels)
+        for part in strides(len(self) if known.any() else 0):
+            np.copyto(values[part], of_labels[self.codes[part]], where=known[self.codes[part]])
 
     def is_empty(self) -> Bools:
         return self.where(pc.equal(self.labels, ""))
@@ -162,9 +172,6 @@ class Growing:
 
     def __init__(self, dtype: DTypeLike) -> None:
         self.dtype, self._bytes = np.dtype(dtype), bytearray()
-
-    def __len__(self) -> int:
-        return len(self._bytes) // self.dtype.itemsize
 
     def add(self, values: NDArray[Any]) -> None:
         self._bytes += np.ascontiguousarray(values, self.dtype).view(np.uint8).data
@@ -229,40 +236,3 @@ def joined_text(blocks: Iterable[Coded]) -> Coded:
     for block in blocks:
         text.add(block)
     return text.finish(clean=False)
-
-
-@dataclass(frozen=True, eq=False)
-class Measures:
-    """Times or timestamps. Blocks that were not plain numbers wait as text, to be read together,
-    since it can take the whole file to tell what `1,234` or `01/02/2026` means."""
-
-    values: NDArray[Any]
-    text: Coded
-    spans: list[slice]
-
-    def filled(self, of_labels: NDArray[Any], into: NDArray[Any] | None = None) -> NDArray[Any]:
-        """`values`, with the text's rows set from a value for each label."""
-        values, first = self.values if into is None else into, 0
-        for span in self.spans:
-            last = first + span.stop - span.start
-            values[span], first = look_up(of_labels, self.text.codes[first:last]), last
-        return values
-
-    def rows_of(self, marked_labels: Bools) -> Ints:
-        return np.flatnonzero(self.filled(marked_labels, np.zeros(len(self.values), bool)))
-
-
-class GrowingMeasures:
-    def __init__(self, dtype: DTypeLike) -> None:
-        self._values, self._text = Growing(dtype), GrowingText()
-        self._spans: list[slice] = []
-
-    def add(self, block: Coded | NDArray[Any]) -> None:
-        if isinstance(block, Coded):
-            self._spans.append(slice(len(self._values), len(self._values) + len(block)))
-            self._text.add(block)
-            block = np.zeros(len(block), self._values.dtype)
-        self._values.add(block)
-
-    def finish(self) -> Measures:
-        return Measures(self._values.finish(), self._text.finish(), self._spans)

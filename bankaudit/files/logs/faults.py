@@ -25,14 +25,15 @@ class Fault:
 
 def settle_faults(rows: Rows, faults: list[Fault], dropped: Bools, rule: str) -> None:
     """Raise, or mark the faulty rows in `dropped` and enter them as rejected."""
-    messages = []
+    messages, lost = [], 0
     for fault in faults:
         if not len(found := fault.rows[~dropped[fault.rows]]):
             continue
         said = f"{count(len(found), 'row')} with {fault.problem}"
         if rule == "stop":
-            shown = _values(fault.values[found]) if fault.values else ""
+            shown = listed_values(fault.values[found]) if fault.values else ""
             messages.append(f"{rows.where(found)}: {said}{shown}. {fault.remedy}")
+            lost += 0 if fault.spares_score else len(found)
         elif fault.spares_score:
             rows.notes.append(f"Kept only the scores of {said}: {rows.where(found, 3)}.")
             continue
@@ -44,10 +45,12 @@ def settle_faults(rows: Rows, faults: list[Fault], dropped: Bools, rule: str) ->
             )
         dropped[found] = True
     if messages:
-        raise InputError("\n".join([*messages, "To go on without them, give --invalid reject."]))
+        # Many faulty rows have a common cause, and a fit without them would be biased.
+        advice = ["To go on without them, give --invalid reject."] * (lost <= 1 + len(rows) / 100)
+        raise InputError("\n".join(messages + advice))
 
 
-def _values(cells: Coded) -> str:
+def listed_values(cells: Coded) -> str:
     counts = cells.counts()
     commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     listed = [f"{cells.labels[k].as_py()[:40]!r} ({counts[k]:,})" for k in commonest[:6]]

@@ -18,7 +18,7 @@ from bankaudit.files.logs.attempts import natural_index
 from bankaudit.files.logs.columns import Coded, look_up
 from bankaudit.files.logs.options import LogOptions
 from bankaudit.files.logs.people import Candidate, candidates, people_table
-from bankaudit.files.logs.rows import NO_POSITION, OMITTED, Rows
+from bankaudit.files.logs.rows import NO_POSITION, Rows
 from bankaudit.files.logs.skips import count_skips, set_skips_apart, treatment_notes
 from bankaudit.files.logs.unreached import Unreached, find_unreached, unreached_notes
 from bankaudit.model.arrays import Bools, Ints
@@ -93,9 +93,8 @@ def compact(
     for role in ("person", "attempt"):
         rows.columns.pop(role, None)
     rows.others, rows.origin = {}, None
-    at = np.flatnonzero(rows["outcome"] >= OMITTED)
-    skipped = count_skips(rows["outcome"][at])
-    skips, lengths = set_skips_apart(rows, starts, at, options)
+    skipped = count_skips(rows["outcome"], starts)
+    skips, lengths = set_skips_apart(rows, starts, options)
     item, option = rows.columns.pop("item"), rows.columns.pop("option", None)
     arrays = {_FIELDS.get(role, role): rows.columns.pop(role) for role in list(rows.columns)}
     unplaced = 0
@@ -118,7 +117,6 @@ def decide(
     if not alive.any():
         raise InputError(" ".join(["The log has no scored responses.", *treated]))
     if not alive.all():
-        notes.append(f"Left out {count(int((~alive).sum()), 'attempt')} with no scored item.")
         people = people[alive].reset_index(drop=True)
     if unplaced := sum(x.unplaced for x in found):
         notes.append(f"Positions are not used, as there is none for {count(unplaced, 'response')}.")

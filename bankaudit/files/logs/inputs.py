@@ -12,18 +12,20 @@ from bankaudit.errors import InputError
 from bankaudit.files.cells import plain_name
 from bankaudit.files.fingerprints import fingerprint
 from bankaudit.files.logs.options import LogOptions
-from bankaudit.files.logs.parse import parse
+from bankaudit.files.logs.parse import FILE_NAME, parse
 from bankaudit.files.logs.plan import Request
-from bankaudit.files.logs.pseudonyms import pseudonymise
+from bankaudit.files.logs.pseudonyms import pseudonym, pseudonymise
 from bankaudit.files.logs.rows import Part, Rows
 from bankaudit.files.logs.scores import read_key
+from bankaudit.files.sources import as_pandas
+from bankaudit.files.text import printable
 
 
 def listed_inputs(source: Any) -> list[Any]:
     given = list(source) if isinstance(source, list | tuple) else [source]
     if not given:
         raise InputError("No log was given.")
-    return given
+    return list(map(as_pandas, given))
 
 
 def parse_all(
@@ -31,21 +33,28 @@ def parse_all(
 ) -> list[Rows]:
     """Each input and timing log on its own. `first_digest` is that of a store's first file."""
     several = len(given) + len(options.timing_log) > 1
-    key = None if options.answer_key is None else read_key(options.answer_key)
+    key = None if options.answer_key is None else read_key(options)
     holds = "either" if len(given) > 1 or first_digest else "responses"
     request = Request(options, key, columns, holds, alone=not several)
     requests = [request] * len(given) + [replace(request, holds="times")] * len(options.timing_log)
     inputs = [*given, *options.timing_log]
-    logs = list(map(parse, inputs, requests, _short_names(inputs)))
+    logs = list(map(parse, inputs, requests, short_names(inputs)))
     for role, name in options.columns.items():
         found = (plain_name(log.parts[0].columns.get(role, "")) for log in logs)
         if name and role != "group" and plain_name(name) not in found:
             raise InputError(f"None of the files has a column {name!r} for the {role}.")
     _tell_numbered_people_apart(logs, first_digest)
-    if options.pseudonym_key is not None:
-        for log in logs:
+    for log in logs:
+        if options.pseudonym_key is not None:
             pseudonymise(log, options.pseudonym_key)
+        if (part := log.parts[0]).columns.get("person") == FILE_NAME:
+            part.fingerprint["name"] = hidden(part.name, options)
     return logs
+
+
+def hidden(text: str, options: LogOptions) -> str:
+    """Text that may name a person, as it may be saved."""
+    return text if options.pseudonym_key is None else pseudonym(text, options.pseudonym_key)
 
 
 def _tell_numbered_people_apart(logs: list[Rows], first_digest: str | None) -> None:
@@ -63,26 +72,30 @@ def _tell_numbered_people_apart(logs: list[Rows], first_digest: str | None) -> N
             log.columns["person"] = person.relabelled(labels)
 
 
-def _short_names(inputs: list[Any]) -> list[str]:
+def short_names(inputs: list[Any]) -> list[str]:
     """Notes get shared, so they name a file's folder only to tell it from a namesake."""
     paths = [
         Path(x).absolute() if isinstance(x, str | PathLike) else Path("DataFrame") for x in inputs
     ]
     names = [path.name for path in paths]
     names = [x.name if names.count(x.name) == 1 else str(Path(*x.parts[-2:])) for x in paths]
-    return [x if names.count(x) == 1 else f"{x} (input {k + 1})" for k, x in enumerate(names)]
+    names = [x if names.count(x) == 1 else f"{x} (input {k + 1})" for k, x in enumerate(names)]
+    return list(map(printable, names))
 
 
 def fingerprints(parts: list[Part], options: LogOptions) -> list[dict[str, Any]]:
     """Of the inputs, and of the answer key, which shapes the scores as much as they do."""
     listed = [part.fingerprint for part in parts]
-    if (key := options.answer_key) is not None:
-        pairs = sorted((item, "|".join(sorted(right))) for item, right in read_key(key).items())
+    if options.answer_key is not None:
+        pairs = sorted((item, "|".join(sorted(right))) for item, right in read_key(options).items())
         listed.append(fingerprint(pd.DataFrame(pairs)) | {"name": "answer key"})
     return listed
 
 
 def saved_settings(options: LogOptions) -> dict[str, Any]:
     """The options as a store records them, with the answer key's digest standing for it."""
-    key = fingerprints([], options)
-    return options.settings() | ({"answer_key": key[0]["sha256"]} if key else {})
+    key, settings = fingerprints([], options), options.settings()
+    personal = {"only_rows"} | ({"item_columns"} if options.layout == "items_in_rows" else set())
+    for name in personal & settings.keys():
+        settings[name] = [hidden(entry, options) for entry in settings[name]]
+    return settings | ({"answer_key": key[0]["sha256"]} if key else {})

@@ -17,7 +17,11 @@ ROLES = (
 )  # fmt: skip
 SECONDS_PER = {"s": 1.0, "ms": 0.001, "min": 60.0}
 CHOICES = {
-    "layout": ("auto", "long", "wide"),
+    "platform": ("auto", "none", "moodle", "canvas", "qualtrics", "xapi", "py_irt", "lm_eval"),
+    "layout": ("auto", "long", "wide", "items_in_rows"),
+    "unmatched_keys": ("stop", "wrong"),
+    "similar_ids": ("stop", "same", "different"),
+    "quotes": ("checked", "literal", "trusted"),
     "blank": ("not_presented", "omitted", "not_reached"),
     "omitted": ("wrong", "missing"),
     "not_reached": ("missing", "wrong"),
@@ -31,9 +35,10 @@ CHOICES = {
     "invalid": ("stop", "reject"),
 }
 CODE_LISTS = ("right_codes", "wrong_codes", "omitted_codes", "not_reached_codes", "missing_codes")
+LISTS = (*CODE_LISTS, "pretest_codes", "item_columns", "keep_columns")
 _TEXT = (
     "score_block", "option_block", "time_block", "attempt_label", "delimiter", "encoding", "sheet",
-    "pseudonym_key",
+    "pseudonym_key", "response_string", "key_encoding",
 )  # fmt: skip
 _SHORTEST_KEY = 12
 
@@ -47,15 +52,26 @@ class LogOptions:
 
     columns: Mapping[str, str] = field(default_factory=dict)
     """Role -> the column that fills it, or "" for none. Ordinary spellings need no entry."""
+    platform: str = "auto"
+    """Whose export this is. Its preset fills in the options that are not given."""
     layout: str = "auto"
     item_columns: Sequence[str] = ()
     """A wide file's items: names, patterns such as `Q*`, or ranges such as `Q1:Q40`."""
     score_block: str | None = None
-    """A wide file's scores, as a pattern whose `*` stands for the item: `iraw.*`."""
+    """A wide file's scores, as a pattern whose `*` stands for the item: `iraw.*`. Any
+    `{marks}` in it stands for the score of a right answer."""
     option_block: str | None = None
     time_block: str | None = None
+    response_string: str | None = None
+    """The column with a character per item; or those characters of each line, as in `7-46`."""
+    person_from_file: bool | None = None
+    """Each file that has no person column is one person, who is named after it."""
+    only_rows: Sequence[str] = ()
+    """Conditions that a row must meet, as `COLUMN=PATTERN` or `COLUMN!=PATTERN`."""
     answer_key: Any = None
     """Scores raw answers: a file or DataFrame with `item` and `key`, or a mapping."""
+    unmatched_keys: str = "stop"
+    """For an item whose key matches none of its answers."""
     timing_log: Any = ()
     """Files or DataFrames with `person`, `item` and `time`, joined to the responses."""
     keep_columns: Sequence[str] | None = None
@@ -67,6 +83,8 @@ class LogOptions:
     not_reached_codes: Sequence[Any] = ()
     missing_codes: Sequence[Any] = ()
     """Codes that mean not presented."""
+    pretest_codes: Sequence[Any] = ()
+    """The marks that mean pretest, in a pretest column with codes of its own."""
     blank: str | None = None
     """What an empty score means: by default not presented, but omitted in a long log of raw
     answers, where the row itself shows that the item was given."""
@@ -83,6 +101,10 @@ class LogOptions:
     decimal: str | None = None
     delimiter: str | None = None
     encoding: str | None = None
+    key_encoding: str | None = None
+    """That of the answer key, if it is not `encoding`."""
+    quotes: str = "checked"
+    """`literal`: quotation marks are plain text. `trusted`: a quoted cell may look like rows."""
     sheet: str | None = None
     header_row: int | None = None
 
@@ -90,6 +112,8 @@ class LogOptions:
     """For rows of one file that disagree about a response."""
     rescored: str = "stop"
     """For a response that differs from the one in an earlier file or in the store."""
+    similar_ids: str = "stop"
+    """For item ids that two inputs, or a log and a bank, spell differently: `01` and `1`."""
     repeated_times: str = "stop"
     """For a timing log with several times for one response, as when items are revisited."""
     retakes: str | None = None
@@ -107,7 +131,7 @@ class LogOptions:
     """A secret that turns person ids into pseudonyms. It is never saved."""
 
     def __post_init__(self) -> None:
-        for name in (*CODE_LISTS, "item_columns", "keep_columns"):
+        for name in (*LISTS, "only_rows"):
             if getattr(self, name) is not None or name != "keep_columns":
                 self._set(name, tuple(str(value) for value in _listed(getattr(self, name))))
         self._set("timing_log", _listed(self.timing_log))
@@ -130,8 +154,9 @@ class LogOptions:
                 self._set(name, value := value.strip().lower().replace("-", "_"))
             if value not in allowed and value is not getattr(LogOptions, name):
                 raise InputError(f"{name} must be one of {', '.join(allowed)}, not {value!r}.")
-        if not isinstance(self.infer_not_reached, bool | None):
-            raise InputError("infer_not_reached must be true or false.")
+        for name in ("infer_not_reached", "person_from_file"):
+            if not isinstance(getattr(self, name), bool | None):
+                raise InputError(f"{name} must be true or false.")
 
     def _check_columns(self) -> None:
         if not isinstance(self.columns, Mapping):
@@ -168,10 +193,11 @@ class LogOptions:
                 f"The pseudonym key needs {_SHORTEST_KEY} or more characters: anyone who guesses "
                 "it can recover the ids."
             )
-        try:
-            "a".encode(self.encoding or "utf-8")
-        except (LookupError, TypeError, ValueError):
-            raise InputError(f"{self.encoding!r} is not an encoding; try cp1252.") from None
+        for encoding in (self.encoding, self.key_encoding):
+            try:
+                "a".encode(encoding or "utf-8")
+            except (LookupError, TypeError, ValueError):
+                raise InputError(f"{encoding!r} is not an encoding; try cp1252.") from None
         first, last = self.period()
         if first and last and first > last:
             raise InputError(f"since ({self.since}) is after until ({self.until}).")

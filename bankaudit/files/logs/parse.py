@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,35 +10,68 @@ import pyarrow.compute as pc
 
 from bankaudit.errors import InputError
 from bankaudit.files import limits
-from bankaudit.files.cells import is_blank, read_numbers
+from bankaudit.files.cells import is_blank, plain_name, plain_numbers
 from bankaudit.files.fingerprints import fingerprint
-from bankaudit.files.logs import scores, times
-from bankaudit.files.logs.columns import Coded, Measures, look_up
-from bankaudit.files.logs.dates import NotDates, read_dates
-from bankaudit.files.logs.faults import Fault, settle_faults
-from bankaudit.files.logs.formats import open_source
+from bankaudit.files.logs import scores, strings, times
+from bankaudit.files.logs.columns import Coded, look_up
+from bankaudit.files.logs.dates import dates_of_numbers, dates_of_text
+from bankaudit.files.logs.faults import Fault, listed_values, settle_faults
 from bankaudit.files.logs.gather import gather
 from bankaudit.files.logs.options import LogOptions
 from bankaudit.files.logs.plan import Plan, Request, make_plan
-from bankaudit.files.logs.roles import loosely_matched, unit_in_name
+from bankaudit.files.logs.platforms import with_preset
+from bankaudit.files.logs.pseudonyms import hide_garbled
+from bankaudit.files.logs.roles import EVERY_SPELLING, loosely_matched, unit_in_name
 from bankaudit.files.logs.rows import NO_POSITION, NOT_REACHED, OMITTED, Rows
-from bankaudit.files.logs.sources import Source
+from bankaudit.files.sources import Source
+from bankaudit.files.tables import open_table
+from bankaudit.files.text import extension
 from bankaudit.model.arrays import Bools, Ints
 from bankaudit.model.wording import count
 
-_PRETEST = dict.fromkeys(["1", "true", "t", "yes", "y", "pretest"], True)
-_PRETEST |= dict.fromkeys(["0", "false", "f", "no", "n", "operational", "", "na"], False)
+UNWANTED = "not a response"
+FILE_NAME = "the file's name"
+"""Stands for the person column of a file that is one person's."""
+
+_YES = dict.fromkeys(["1", "true", "t", "yes", "y"], True)
+_YES |= dict.fromkeys(["0", "false", "f", "no", "n"], False)
+_PRETEST = {"pretest": True, "unscored": True, "operational": False, "scored": False}
+_PRETEST |= {"": False, "na": False}
+_SCORED_NAMES = ("scored", "isscored", "operational", "isoperational")
 
 
 def parse(given: Any, request: Request, name: str) -> Rows:
     """A file or DataFrame as valid rows, with the rest entered in its account."""
-    source = replace(open_source(given, request.options), name=name)
+    source, options, platform = with_preset(_open(given, request), request.options)
+    source = replace(source, name=name)
+    if request.holds != "times":
+        source, options = strings.split_strings(source, options)
+    request = replace(request, options=options)
     with ThreadPoolExecutor(1) as background:
         plan = make_plan(source, request)
         digest = background.submit(fingerprint, given)
         rows = _parse_source(source, plan, request)
         rows.parts[0].fingerprint = digest.result()
+    if platform:
+        rows.notes.insert(0, f"Read with the preset of --platform {platform}.")
     return rows
+
+
+def _open(given: Any, request: Request) -> Source:
+    options = request.options
+    if request.holds != "times" and strings.character_span(options):
+        return strings.lines_source(given, options)
+    how = {
+        x: getattr(options, x) for x in ("sheet", "encoding", "delimiter", "header_row", "quotes")
+    }
+    source = open_table(given, [*EVERY_SPELLING, *filter(None, options.columns.values())], **how)
+    return strings.lines_source(given, options) if strings.has_no_header(source) else source
+
+
+def person_of_file(name: str) -> str:
+    """`ann` for `ann.csv.gz`."""
+    ending = name.lower().rfind(extension(Path(name)))
+    return name[:ending]
 
 
 def _parse_source(source: Source, plan: Plan, request: Request) -> Rows:
@@ -45,6 +79,9 @@ def _parse_source(source: Source, plan: Plan, request: Request) -> Rows:
     rows = gather(source, plan, options)
     (part,) = rows.parts
     part.holds, part.columns = plan.holds, {x: source.names[k] for x, k in plan.roles.items()}
+    if options.person_from_file and "person" not in rows:
+        rows.columns["person"] = Coded.repeated(person_of_file(part.name), len(rows))
+        part.columns["person"] = FILE_NAME
     if loose := loosely_matched(part.columns, options):
         rows.notes.append(
             f"Columns of {part.name} were taken as: {', '.join(loose)}. To change one, give "
@@ -53,8 +90,10 @@ def _parse_source(source: Source, plan: Plan, request: Request) -> Rows:
     dropped, faults = _not_rows(rows), _read_ids(rows)
     if plan.holds != "times":
         faults += _read_outcomes(rows, plan, request, dropped)
-    faults += _read_positions(rows) + _read_pretest(rows)
+    faults += _read_positions(rows) + _read_pretest(rows, options)
     faults += _read_times(rows, source, options) + _read_timestamps(rows, options)
+    if options.pseudonym_key is not None:
+        faults = hide_garbled(rows, faults, dropped)
     settle_faults(rows, faults, dropped, options.invalid)
     rows.keep(~dropped)
     if "time" in rows:
@@ -74,15 +113,21 @@ def _parse_source(source: Source, plan: Plan, request: Request) -> Rows:
 
 
 def _not_rows(rows: Rows) -> Bools:
-    """Empty rows, and the header again where files were pasted together."""
+    """Empty rows, unwanted ones, and the header again where files were pasted together."""
     (part,), item = rows.parts, rows["item"]
     empty = item.is_empty()
     if empty.any():
         for role in rows.columns.keys() & {"person", "response", "option"}:
-            empty &= rows[role].is_empty()
+            empty &= rows[role].is_empty() | (part.columns.get(role) == FILE_NAME)
         part.empty_rows = part.uncounted = int(empty.sum())
-    if "item" in part.columns and (again := _holds(item, part.columns["item"])).any():
-        again &= _holds(rows["person"], part.columns["person"])
+    if "unwanted" in rows and (unwanted := rows.columns.pop("unwanted") & ~empty).any():
+        rows.note_rejected(np.flatnonzero(unwanted), UNWANTED)
+        rows.notes.append(f"Left out, as {UNWANTED}: {rows.where(np.flatnonzero(unwanted), 3)}.")
+        empty |= unwanted
+    if {"item", "person"} <= part.columns.keys() and (
+        again := _holds(item, part.columns["item"])
+    ).any():
+        again &= _holds(rows["person"], part.columns["person"]) & ~empty
         rows.note_rejected(np.flatnonzero(again), "the header repeated")
         empty |= again
     return empty
@@ -90,11 +135,6 @@ def _not_rows(rows: Rows) -> Bools:
 
 def _holds(column: Coded, label: str) -> Bools:
     return column.where(pc.equal(column.labels, label))
-
-
-def _marked_rows(column: Coded, marked_labels: Any) -> Ints:
-    marked = np.asarray(marked_labels)
-    return np.flatnonzero(column.where(marked)) if marked.any() else np.zeros(0, int)
 
 
 def _read_ids(rows: Rows) -> list[Fault]:
@@ -108,11 +148,11 @@ def _read_ids(rows: Rows) -> list[Fault]:
         limits.refuse_past(limits.ID_CHARACTERS, longest, "characters in an id", where)
         if role == "attempt" and not longest:
             continue
-        blank = _marked_rows(column, pc.equal(labels, ""))
+        blank = column.rows_of(pc.equal(labels, ""))
         faults.append(Fault(f"no {role} id", blank, "Fill it in, or delete the row."))
         broken = pc.or_(pc.match_substring(labels, "\n"), pc.match_substring(labels, "\r"))
         remedy = "Look for a stray quotation mark."
-        faults.append(Fault(f"a line break in the {role} id", _marked_rows(column, broken), remedy))
+        faults.append(Fault(f"a line break in the {role} id", column.rows_of(broken), remedy))
     return faults
 
 
@@ -148,14 +188,16 @@ def _read_outcomes(rows: Rows, plan: Plan, request: Request, dropped: Bools) -> 
         if len(found := having(meaning)):
             dropped[found] = True
             rows.note_rejected(found, reason)
-            named = rows["item"][found]
-            rows.idle_items.update(named.labels.filter(named.counts() > 0).to_pylist())
+            if options.pseudonym_key is None:  # in a shifted row, the item may be a person
+                rows.idle_items.update(rows["item"][found].used_labels().to_pylist())
             rows.notes.append(
                 f"{count(len(found), 'row')} with no score count as not presented, and are left "
                 f"out: {rows.where(found, 3)}. If they are omits, give --blank omitted."
                 if meaning == scores.BLANK
                 else f"Left out {count(len(found), 'row')} coded as not presented."
             )
+    if len(undeclared := having(scores.UNDECLARED)):
+        _refuse_partial_credit(rows, undeclared, response)
     declare = (
         "Scores are 0 or 1. Say what other codes mean with --omitted-codes, --not-reached-codes, "
         "--missing-codes, --right-codes or --wrong-codes, or score raw answers with --answer-key."
@@ -166,7 +208,7 @@ def _read_outcomes(rows: Rows, plan: Plan, request: Request, dropped: Bools) -> 
     )
     unkeyed = "Add the items to the answer key."
     return [
-        Fault("an undeclared score code", having(scores.UNDECLARED), declare, response),
+        Fault("an undeclared score code", undeclared, declare, response),
         Fault("an item that has no key", having(scores.NO_KEY), unkeyed, rows["item"]),
         Fault("an unknown status", having(scores.BAD_STATUS), statuses, status),
         Fault(
@@ -178,62 +220,88 @@ def _read_outcomes(rows: Rows, plan: Plan, request: Request, dropped: Bools) -> 
     ]
 
 
+def _refuse_partial_credit(rows: Rows, undeclared: Ints, response: Coded) -> None:
+    """Even under `invalid="reject"`, which would drop the best answers and keep the rest."""
+    points = plain_numbers(response.labels)[0]
+    graded = undeclared[response[undeclared].where((points > 0) & (points < 6))]
+    if len(graded) > len(rows) / 20 or rows["item"][graded].counts().max() >= 5:
+        raise InputError(
+            f"{rows.where(graded)}: {count(len(graded), 'row')} with an undeclared score code"
+            f"{listed_values(response[graded])}. These look like partial credit, which bankaudit "
+            "cannot fit yet. To count only full marks as right, recode the scores to 0 and 1, or, "
+            "if every item has the same top score, declare them, as in --right-codes 3 "
+            "--wrong-codes 1,2. If they are the options chosen, give --answer-key FILE; if they "
+            "stand for no answer, --omitted-codes."
+        )
+
+
 def _read_positions(rows: Rows) -> list[Fault]:
     if "position" not in rows:
         return []
     cells = rows["position"]
-    numbers, _ = read_numbers(pc.replace_substring(cells.labels, ",", "."))
+    numbers, _ = plain_numbers(cells.labels)
     usable = (numbers >= 0) & (numbers < NO_POSITION) & (numbers == np.trunc(numbers))
     positions = np.where(usable, numbers, NO_POSITION).astype(np.int32)
     rows.columns["position"] = look_up(positions, cells.codes)
-    bad = _marked_rows(cells, ~usable & ~is_blank(cells.labels))
+    bad = cells.rows_of(~usable & ~is_blank(cells.labels))
     remedy = "Correct it, or do without positions by giving --column position="
     return [Fault("a position that is not a whole number from 0", bad, remedy, cells, True)]
 
 
-def _read_pretest(rows: Rows) -> list[Fault]:
+def _read_pretest(rows: Rows, options: LogOptions) -> list[Fault]:
     if "pretest" not in rows:
         return []
     cells = rows["pretest"]
-    flags = [_PRETEST.get(scores.canonical(label)) for label in cells.labels.to_pylist()]
-    rows.columns["pretest"] = cells.where(np.array([bool(flag) for flag in flags]))
-    bad = _marked_rows(cells, [flag is None for flag in flags])
-    remedy = "If the column is about something else, give --column pretest="
-    return [Fault("a pretest mark other than 0 or 1", bad, remedy, cells, True)]
+    # In a column named `Scored`, a yes means that the item is not a pretest item.
+    opposite = plain_name(rows.parts[0].columns["pretest"]) in _SCORED_NAMES
+    marks = {word: yes != opposite for word, yes in _YES.items()} | _PRETEST
+    labels = list(map(scores.canonical, cells.labels.to_pylist()))
+    if codes := set(map(scores.canonical, options.pretest_codes)):
+        marks = {label: label in codes for label in labels}
+    rows.columns["pretest"] = cells.where([marks.get(label, False) for label in labels])
+    bad = cells.rows_of([label not in marks for label in labels])
+    remedy = (
+        "List the marks that mean pretest with --pretest-codes; or, if the column is about "
+        "something else, give --column pretest="
+    )
+    return [Fault("a pretest mark that is neither a yes nor a no", bad, remedy, cells, True)]
 
 
 def _read_times(rows: Rows, source: Source, options: LogOptions) -> list[Fault]:
     if "time" not in rows:
         return []
-    cells, name = rows["time"], rows.parts[0].columns.get("time", "NAME")
+    text, name = rows.columns.pop("time text"), rows.parts[0].columns.get("time", "NAME")
     unit = options.time_unit or unit_in_name(name)
-    seconds, unread = times.read_seconds(cells, unit, options, source.delimiter, source.name)
-    rows.columns["time"] = seconds
+    unread = times.read_seconds(rows["time"], text, unit, options, source)
     remedy = (
         f"A time is the number of seconds spent on the item. If the column holds dates, give "
         f"--column timestamp={name}; to do without times, --column time="
     )
-    return _unread(cells, unread, "a time that is not a number", remedy)
+    return [Fault("a time that is not a number", text.rows_of(unread), remedy, text, True)]
 
 
 def _read_timestamps(rows: Rows, options: LogOptions) -> list[Fault]:
     if "timestamp" not in rows:
         return []
-    cells, (part,) = rows.columns.pop("timestamp"), rows.parts
-    try:
-        moments = read_dates(cells.text.labels, options.date_order, part.name)
-    except NotDates:
-        name = part.columns["timestamp"]
-        rows.notes.append(f"The numbers in {name} of {part.name} are not dates, and are not used.")
-        return []
-    rows.columns["timestamp"] = cells.filled(moments)
+    text, (part,) = rows.columns.pop("timestamp text"), rows.parts
+    numbers, worded = plain_numbers(text.labels)
+    moments = dates_of_text(pc.if_else(worded, text.labels, ""), options.date_order, part.name)
+    if (numeric := ~np.isnan(numbers)).sum() > worded.sum():
+        if (dated := dates_of_numbers(numbers[numeric])) is not None:
+            moments[numeric] = dated
+        elif np.isnat(rows["timestamp"]).all():
+            name = part.columns["timestamp"]
+            rows.notes.append(
+                f"The numbers in {name} of {part.name} are not dates, and are not used."
+            )
+            del rows.columns["timestamp"]
+            return []
+    text.fill(rows["timestamp"], moments)
+    if len(odd := text.rows_of(np.isnat(moments) & numeric)):
+        rows.notes.append(
+            f"Dropped {count(len(odd), 'timestamp')} that cannot be right, such as 0, "
+            f"and kept the scores: {rows.where(odd, 3)}."
+        )
     remedy = "Write it as 2026-03-31 14:05:00, or do without dates by giving --column timestamp="
-    unread = np.isnat(moments) & ~is_blank(cells.text.labels)
-    return _unread(cells, unread, "a timestamp that is not a date", remedy)
-
-
-def _unread(cells: Measures, unread: Bools, problem: str, remedy: str) -> list[Fault]:
-    if not unread.any():
-        return []
-    codes = cells.filled(np.arange(len(unread)), np.zeros(len(cells.values), np.int32))
-    return [Fault(problem, cells.rows_of(unread), remedy, Coded(codes, cells.text.labels), True)]
+    unread = text.rows_of(np.isnat(moments) & worded)
+    return [Fault("a timestamp that is not a date", unread, remedy, text, True)]

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bankaudit.errors import InputError
-from bankaudit.files.cells import plain_name, read_numbers
+from bankaudit.files.cells import plain_name, plain_numbers, read_numbers
 from bankaudit.files.logs.attempts import stretches
 from bankaudit.files.logs.columns import Coded, joined_text
 from bankaudit.files.logs.rows import Places, Rows
@@ -150,7 +150,7 @@ def _text(column: Coded) -> pd.Series:
 
 def _typed(column: Coded) -> Any:
     """Numbers if every cell is one. Codes such as `007`, or too long for a float, stay text."""
-    if read_numbers(pc.replace_substring(column.first_labels(50), ",", "."))[1].any():
+    if plain_numbers(column.first_labels(50))[1].any():
         return _text(column)
     column = column.trimmed()
     labels = column.labels

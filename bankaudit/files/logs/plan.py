@@ -1,7 +1,8 @@
 """What to read from a source, settled from its header before any rows are read."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bankaudit.errors import InputError
 from bankaudit.files import limits
@@ -9,14 +10,23 @@ from bankaudit.files.cells import as_text, plain_name
 from bankaudit.files.logs.options import ROLES, LogOptions
 from bankaudit.files.logs.roles import (
     LONG_ROLES,
+    SPELLINGS,
     WIDE_ROLES,
+    ambiguous,
     assign_roles,
+    find_column,
     no_column,
     spelled_as,
 )
-from bankaudit.files.logs.scores import AnswerKey
-from bankaudit.files.logs.sources import Header, Source
-from bankaudit.files.logs.wide import ItemColumns, find_items, find_times, is_declared_wide
+from bankaudit.files.logs.scores import AnswerKey, share_of_scores
+from bankaudit.files.logs.wide import (
+    ItemColumns,
+    find_items,
+    find_people,
+    find_times,
+    is_declared_wide,
+)
+from bankaudit.files.sources import Header, Source
 from bankaudit.model.wording import some
 
 
@@ -41,6 +51,8 @@ class Plan:
     varying: set[str]
     wide: ItemColumns | None
     holds: str
+    conditions: Sequence[tuple[int, str, bool]] = ()
+    """A column, a pattern, and whether the rows that are wanted match it."""
 
 
 def store_plan(header: Header, request: Request) -> Plan:
@@ -55,6 +67,8 @@ def make_plan(source: Source, request: Request) -> Plan:
         roles = assign_roles(names, WIDE_ROLES, options, source.name)
         _settle_wide_person(source, options, roles)
         wide, holds = find_times(source, options, roles.values()), "times"
+    elif request.holds != "times" and (item := _item_of_each_row(source, options)) is not None:
+        wide, roles, holds = find_people(source, options, item), {"item": item}, "responses"
     elif request.holds != "times" and (
         is_declared_wide(options) or (options.layout == "auto" and not has_item)
     ):
@@ -76,7 +90,40 @@ def make_plan(source: Source, request: Request) -> Plan:
             raise no_column(role, names, options, source.name)
     if wide and holds != "times" and options.columns.get("time") == "":
         wide.blocks.pop("time", None)
-    return _with_others(source, request, roles, wide, holds)
+    plan = _with_others(source, request, roles, wide, holds)
+    return replace(plan, conditions=_conditions(source, options.only_rows, holds))
+
+
+def _conditions(
+    source: Source, only_rows: Sequence[str], holds: str
+) -> list[tuple[int, str, bool]]:
+    conditions = []
+    for text in only_rows:
+        name, *test = re.split("(!?=)", text, maxsplit=1)
+        if test and (column := find_column(name.strip(), source.names, source.name)) is not None:
+            conditions.append((column, test[1].strip(), test[0] == "="))
+        elif holds != "times":
+            raise InputError(
+                f"--only-rows takes COLUMN=PATTERN or COLUMN!=PATTERN, not {text!r}. The columns "
+                f"of {source.name} are: {some(source.names, 15)}."
+            )
+    return conditions
+
+
+def _item_of_each_row(source: Source, options: LogOptions) -> int | None:
+    """The item column of a table with a row per item and a column per person."""
+    if options.layout not in ("auto", "items_in_rows"):
+        return None
+    if options.layout == "items_in_rows":
+        return assign_roles(source.names, ["item"], options, source.name).get("item", 0)
+    known = [
+        role for role in LONG_ROLES if options.columns.get(role) or spelled_as(role, source.names)
+    ]
+    if known != ["item"] or is_declared_wide(options):
+        return None
+    item = assign_roles(source.names, known, options, source.name).get("item")
+    rest = [cells for k, cells in source.head.items() if k != item]
+    return item if len(rest) >= 3 and share_of_scores(rest, options) > 0.9 else None
 
 
 def _settle_wide_person(source: Source, options: LogOptions, roles: dict[str, int]) -> None:
@@ -97,6 +144,8 @@ def _settle_long_roles(source: Source, request: Request, roles: dict[str, int]) 
     sitting = names[roles["attempt"]] if "attempt" in roles.keys() - options.columns.keys() else ""
     if "person" not in roles and plain_name(sitting) in ("sessionid", "attemptid", "sittingid"):
         roles["person"] = roles.pop("attempt")
+    if request.key is None and "response" in roles.keys() - options.columns.keys():
+        _refuse_button_as_score(source, options, roles)
     if "option" not in roles and "option" not in options.columns:
         if request.key is not None and "response" in roles:
             roles["option"] = roles["response"]
@@ -111,12 +160,21 @@ def _settle_long_roles(source: Source, request: Request, roles: dict[str, int]) 
         request.holds == "either" and score not in roles and "time" in roles
     )
     for role in ("person", "item", "time" if times_only else score):
-        if role not in roles:
+        if role not in roles and not (role == "person" and options.person_from_file):
             raise no_column(role, names, options, source.name)
     if times_only:
         for role in roles.keys() - {"person", "attempt", "item", "time", "timestamp", "position"}:
             del roles[role]
     return "times" if times_only else "responses"
+
+
+def _refuse_button_as_score(source: Source, options: LogOptions, roles: dict[str, int]) -> None:
+    """Beside `acc` or the like, `response` may be which of two buttons was pressed."""
+    chosen, weaker = source.names[roles["response"]], SPELLINGS["response"][1].split()
+    for k, name in enumerate(source.names if plain_name(chosen) in ("response", "resp") else ()):
+        is_rival = k not in roles.values() and plain_name(name) in map(plain_name, weaker)
+        if is_rival and share_of_scores([source.head[k]], options) > 0.5:
+            raise ambiguous("response", [chosen, name], source.name)
 
 
 def _with_others(
@@ -137,6 +195,8 @@ def _with_others(
     for k, name in enumerate(source.names):
         wanted = plain_name(name) in asked
         if k in used or not name or holds == "times" or (only_asked and not wanted):
+            continue
+        if wide and wide.across == "person":  # the other columns are about the item
             continue
         skippable = request.columns is not None and not (wanted or wide or options.attempt_gap)
         if skippable and _varies_in_head(source, roles, k):

@@ -1,11 +1,14 @@
 """Person ids replaced by keyed digests: the same for one key, and unlinkable without it."""
 
 import hmac
-from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 
+from bankaudit.files.logs.columns import Coded, joined_text
+from bankaudit.files.logs.faults import Fault
 from bankaudit.files.logs.rows import Rows
+from bankaudit.model.arrays import Bools
 
 
 def pseudonym(text: str, key: str) -> str:
@@ -28,5 +31,33 @@ def pseudonymise(rows: Rows, key: str, attempts: bool = True) -> None:
         labels = rows["attempt"].labels.to_pylist()
         hidden = [x if len(x) <= 2 else pseudonym(f"\nattempt {x}", key) for x in labels]
         rows.columns["attempt"] = rows["attempt"].relabelled(pa.array(hidden, pa.string()))
-    for part in rows.parts:  # in a garbled row, any cell may be an id
-        part.rejections = [replace(each, values=None) for each in part.rejections]
+
+
+def hide_garbled(rows: Rows, faults: list[Fault], dropped: Bools) -> list[Fault]:
+    """In a row with a fault, cells may have shifted, so that any of them may be a person's id.
+
+    Such a row loses its text, and keeps its score only if a sound row has the same item. Returns
+    the faults, with those that this adds.
+    """
+    (part,), item = rows.parts, rows["item"]
+    texts = [(rows.others, x) for x in rows.others] + [(rows.columns, "option")] * (
+        "option" in rows
+    )
+    if not (short := part.short_rows if texts else []) and not any(len(x.rows) for x in faults):
+        return faults
+    numbers = part.rows_at(np.arange(len(rows)))
+    remedy = "With pseudonyms every cell must be there, or an id could shift into another column."
+    cut = Fault("too few cells", np.flatnonzero(np.isin(numbers, short)), remedy, spares_score=True)
+    garbled = np.isin(numbers, numbers[np.concatenate([x.rows for x in (*faults, cut)])])
+    for group, name in texts:
+        labels = pa.concat_arrays([group[name].labels, pa.array([""])])
+        codes = np.where(garbled, np.int32(len(labels) - 1), group[name].codes)
+        group[name] = joined_text([Coded(codes, labels)])
+    unknown = (
+        item.rows_of(item[~garbled & ~dropped].counts() == 0) if part.row_numbers is None else []
+    )
+    return [
+        *faults,
+        cut,
+        Fault("an item that no sound row has", np.asarray(unknown, int), "Correct it."),
+    ]

@@ -79,7 +79,9 @@ def _in_one_piece(
 
 
 def _as_it_is(responses: Responses, options: LogOptions, columns: list[str]) -> Responses:
-    if (settings := options.settings()) and settings != responses.source.get("options"):
+    responses.check()
+    settings = replace(options, similar_ids="stop").settings()  # that one is about the bank too
+    if settings and options.settings() != responses.source.get("options"):
         raise InputError(
             f"The log has already been read, so these options cannot apply: {some(settings)}. "
             "Give them to read_log."

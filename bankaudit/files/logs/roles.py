@@ -20,7 +20,7 @@ SPELLINGS: dict[str, tuple[str, str]] = {
     "item": ("item item_id question_id", "question item_name item_code item_label qid"),
     "response": (
         "response resp score item_score correct is_correct",
-        "accuracy acc scored scored_response outcome result points y",
+        "accuracy acc corr scored scored_response outcome result points y",
     ),
     "attempt": (
         "attempt attempt_id attempt_number attempt_no",
@@ -106,7 +106,7 @@ def assign_roles(
             continue
         found = spelled_as(role, names, [*chosen.values(), *taken])
         if len(found) > 1:
-            raise _ambiguous(role, [names[k] for k in found], where)
+            raise ambiguous(role, [names[k] for k in found], where)
         if found:
             chosen[role] = found[0]
     if "person" in chosen and "item" in chosen and "person" not in options.columns:
@@ -118,10 +118,10 @@ def _refuse_row_id(names: list[str], chosen: dict[str, int], where: str) -> None
     """Beside `session_id`, as in Concerto's tables, `id` may only number the rows."""
     sitting = names[chosen["attempt"]] if "attempt" in chosen else ""
     if plain_name(names[chosen["person"]]) == "id" and plain_name(sitting) == "sessionid":
-        raise _ambiguous("person", [sitting, names[chosen["person"]]], where)
+        raise ambiguous("person", [sitting, names[chosen["person"]]], where)
 
 
-def _ambiguous(role: str, candidates: list[str], where: str) -> InputError:
+def ambiguous(role: str, candidates: list[str], where: str) -> InputError:
     if len(set(candidates)) == 1:
         return InputError(f"{where} has two columns named {candidates[0]}. Rename or remove one.")
     meaning = "the 0/1 score" if role == "response" else f"the {role}"
@@ -137,7 +137,10 @@ def no_column(role: str, names: list[str], options: LogOptions, where: str) -> I
         return InputError(f"{where} has no column {asked!r} for the {role}. It has: {listed}.")
     other_way = {
         "item": " If each item has a column of its own, name them with --item-columns "
-        "FIRST:LAST, or with --answer-key FILE if they hold raw answers.",
+        "FIRST:LAST, or with --answer-key FILE if they hold raw answers; if a character of its "
+        "own, give --response-string NAME.",
+        "person": " If each person has a file of their own, give --person-from-file; if a column "
+        "of their own, --layout items_in_rows.",
         "response": " If it holds raw answers, give --answer-key FILE.",
     }
     return InputError(

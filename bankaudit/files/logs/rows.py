@@ -48,6 +48,8 @@ class Part:
     """Or `times` for a timing log, or `store`."""
     columns: dict[str, str] = field(default_factory=dict)
     """Role -> the column that filled it."""
+    short_rows: list[int] = field(default_factory=list)
+    """The numbers of rows with fewer cells than the header."""
     empty_rows: int = 0
     uncounted: int = 0
     """How much of `size` is empty rows, which are not rows in."""
@@ -209,7 +211,7 @@ def end_to_end(logs: list[Rows]) -> Rows:
     for log in logs:
         log.others = {spelling.setdefault(x.casefold(), x): log.others[x] for x in log.others}
         whole.parts += log.parts
-        whole.notes += log.notes
+        whole.notes += [note for note in log.notes if note not in whole.notes]
         whole.idle_items |= log.idle_items
         whole.varying |= log.varying
     for group in ("columns", "others"):

@@ -1,7 +1,7 @@
 """From a file's scores, codes, statuses and raw answers to one outcome per row."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from bankaudit.errors import InputError
-from bankaudit.files.cells import BLANKS, plain_name
+from bankaudit.files.cells import BLANKS, as_text, plain_name
 from bankaudit.files.logs.columns import Coded, look_up, strides
 from bankaudit.files.logs.options import CODE_LISTS, LogOptions
 from bankaudit.files.logs.roles import SPELLINGS
 from bankaudit.files.logs.rows import NOT_REACHED, OMITTED, RIGHT, WRONG
+from bankaudit.files.spellings import respellings
 from bankaudit.files.tables import read_table
 from bankaudit.model.wording import count, some
 
@@ -35,6 +36,8 @@ _STATUS_WORDS = {
 }
 _STATUSES = {word: status for status, words in _STATUS_WORDS.items() for word in words.split()}
 _KEY_NAMES = ("key", "answerkey", "answer", "correctanswer", "correctoption", "correct")
+_ENOUGH_ANSWERS = 30
+"""With fewer, it may be chance that nobody gave the right one."""
 
 
 def canonical(code: str) -> str:
@@ -51,19 +54,32 @@ def meanings(labels: pa.Array, options: LogOptions, raw: bool = False) -> Outcom
         for code in map(canonical, getattr(options, name)):
             if declared.setdefault(code, name) != name:
                 raise InputError(f"The code {code!r} is in both {declared[code]} and {name}.")
-            if not (raw and meaning in (RIGHT, WRONG)):
+            if meaning not in (RIGHT, WRONG) if raw else code:  # an empty score follows `blank`
                 known[code] = meaning
     otherwise = ANSWER if raw else UNDECLARED
     return np.array([known.get(canonical(x), otherwise) for x in labels.to_pylist()], np.int8)
 
 
-def read_key(given: Any) -> AnswerKey:
+def share_of_scores(columns: Iterable[pa.Array], options: LogOptions) -> float:
+    """Of the cells that are not blank, those that are a score or a declared code."""
+    found = np.concatenate([meanings(as_text(cells), options) for cells in columns])
+    return float(np.sum(found < BLANK) / max(np.sum(found != BLANK), 1))
+
+
+def read_key(options: LogOptions) -> AnswerKey:
     """Item -> its right answers. A table gives several as `A|C`."""
+    given = options.answer_key
     if isinstance(given, Mapping | pd.Series):
         many = list | tuple | set
         keys = ["|".join(map(str, x)) if isinstance(x, many) else x for _, x in given.items()]
         given = pd.DataFrame({"item": list(given.keys()), "key": pd.Series(keys, dtype=object)})
-    table = read_table(given, ["item", *_KEY_NAMES])
+    try:
+        table = read_table(
+            given, ["item", *_KEY_NAMES], encoding=options.key_encoding or options.encoding
+        )
+    except InputError as error:
+        error.args = (re.sub("for a log, (.*)--encoding", r"or \1--key-encoding", str(error)),)
+        raise
     name, columns = table.attrs["name"], {plain_name(x): x for x in table.columns}
     ids = [*map(plain_name, " ".join(SPELLINGS["item"]).split()), "id", ""]
     item = next((columns[x] for x in ids if x in columns), None)
@@ -119,7 +135,9 @@ def _marked(
     item: Coded, option: Coded, options: LogOptions, key: AnswerKey, notes: list[str]
 ) -> Outcomes:
     answers = [canonical(label) for label in option.labels.to_pylist()]
-    keys = [key.get(label) for label in item.labels.to_pylist()]
+    ids = item.labels.to_pylist()
+    same = respellings(ids, "The log", key, "its key", options.similar_ids)
+    keys = [key.get(same.get(label, label)) for label in ids]
     meaning = meanings(option.labels, options, raw=True)
     keyed = set().union(*key.values())
     outcome = np.empty(len(item), np.int8)
@@ -137,10 +155,21 @@ def _marked(
     strays = [
         k for k in np.flatnonzero((meaning == ANSWER) & (counts > 0)) if answers[k] not in keyed
     ]
-    if strays and not (outcome == RIGHT).any():
+    given = {answers[k] for k in np.flatnonzero((meaning == ANSWER) & (counts > 0))}
+    answered, right_answers = item[outcome <= RIGHT].counts(), item[outcome == RIGHT].counts()
+    hopeless = bool(strays) and not right_answers.any()
+    unmatched = [
+        f"{ids[k]} (key {'|'.join(sorted(right))!r}, {count(answered[k], 'answer')})"
+        for k, right in enumerate(keys)
+        if right and answered[k] and not right_answers[k]
+        if hopeless or answered[k] >= _ENOUGH_ANSWERS or _is_misspelled(right, given, keyed)
+    ]
+    if unmatched and options.unmatched_keys == "stop":
         raise InputError(
-            f"No answer matches the key: the log has {some(answers[k] for k in strays)}, and "
-            f"the key has {some(sorted(keyed))}. Write both the same way."
+            f"No answer matches the key of {some(unmatched, 5)}. The log has answers such as "
+            f"{some(sorted(x for x in given if len(x) <= 4) or ['longer text'])}. Write each key "
+            "as the log does, and several right answers as A|C. If the key is right and "
+            "everyone was wrong, give --unmatched-keys wrong."
         )
     if codes := [k for k in strays if len(answers[k]) <= 4]:  # longer text could be personal
         notes.append(
@@ -149,3 +178,10 @@ def _marked(
             "--omitted-codes, --not-reached-codes or --missing-codes."
         )
     return outcome
+
+
+def _is_misspelled(right: set[str], given: set[str], keyed: set[str]) -> bool:
+    """A key such as `A or C` or `A.`, in a log whose every answer is one word or number."""
+    plain = re.compile(r"\w+|-?\d*[./]?\d+").fullmatch
+    words = {word for text in right if not plain(text) for word in re.findall(r"\w+", text)}
+    return not (words.isdisjoint(given) and words.isdisjoint(keyed)) and all(map(plain, given))

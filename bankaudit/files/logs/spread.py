@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bankaudit import progress
 from bankaudit.engine.hosts import HERE, Host, current_host
-from bankaudit.engine.logs import SpreadLog, part_edges
+from bankaudit.engine.logs import SpreadLog, part_edges, rebuilt
 from bankaudit.engine.parts import Parts
 from bankaudit.files.fingerprints import fingerprint
 from bankaudit.files.logs.finish import decide
@@ -20,18 +21,33 @@ from bankaudit.files.logs.options import LogOptions
 from bankaudit.files.logs.read import listed_columns, read_log, store_among
 from bankaudit.files.logs.store_file import check_shared, not_the_same
 from bankaudit.files.logs.store_reading import StoreReading, Survey, reading_store
+from bankaudit.files.spellings import respellings
 from bankaudit.files.text import existing_file
+from bankaudit.model.bank import Bank
 from bankaudit.model.log import Log
 from bankaudit.model.responses import Responses
 from bankaudit.model.wording import some
 
 
-def open_log(source: Any, options: LogOptions | None = None, columns: Sequence[str] = ()) -> Log:
-    """Takes what `read_log` takes. On a cluster, the workers read whatever has a path."""
-    host = current_host()
-    if host is HERE:
-        return read_log(source, options, columns)
-    return spread_log(source, LogOptions.of(options), listed_columns(columns), host)
+def open_log(
+    source: Any,
+    options: LogOptions | None = None,
+    columns: Sequence[str] = (),
+    bank: Bank | None = None,
+) -> Log:
+    """Takes what `read_log` takes, and spells the items as does the `bank` that the log will meet.
+    On a cluster, the workers read whatever has a path."""
+    host, options = current_host(), LogOptions.of(options)
+    log: Log = (
+        read_log(source, options, columns)
+        if host is HERE
+        else spread_log(source, options, listed_columns(columns), host)
+    )
+    banked = [] if bank is None else bank.items
+    if same := respellings(log.items, "The log", banked, "the bank", options.similar_ids):
+        items = pd.Index([same.get(item, item) for item in log.items], dtype=str)
+        return rebuilt(log, lambda part: replace(part, items=items))[0]
+    return log
 
 
 def spread_log(source: Any, options: LogOptions, columns: list[str], host: Host) -> SpreadLog:

@@ -16,14 +16,24 @@ from bankaudit.errors import InputError
 from bankaudit.files.logs.options import LogOptions
 from bankaudit.files.logs.plan import Request, store_plan
 from bankaudit.files.logs.rows import Part, Rows
-from bankaudit.files.logs.sources import Header
 from bankaudit.files.logs.store_file import MANIFEST, RowNumbers, StoreFile
 from bankaudit.files.logs.times import median_time
+from bankaudit.files.sources import Header
+from bankaudit.files.text import printable
 
 FORMAT_VERSION = 1
 DATA = "responses.parquet"
 RULES = ("omitted", "not_reached", "infer_not_reached", "retakes", "attempt_gap")
 """Options that a store remembers, since they are about all of its rows."""
+_FILE = {"name": str, "sha256": str, "columns": {str: str}, "rejected": {str: int}}
+_MANIFEST = {
+    "contents": {"items": int, "columns": [str]},
+    "rules": dict,
+    "pseudonym_check": str | None,
+    "idle_items": [str],
+    "ingests": [{"options": dict, "files": [_FILE]}],
+}
+"""The parts of it that are read back."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +73,7 @@ class Store:
 
     def select(self, columns: Sequence[str] | None = None, keep: Any = None) -> Selection:
         """`columns` is as in `Request`, and `keep` as in `LogOptions.keep_columns`."""
-        name, names = self.folder.resolve().name, self.file.names
+        name, names = printable(self.folder.resolve().name), self.file.names
         header = Header(name, names, dict(enumerate(map(self.file.head, names))))
         request = Request(LogOptions(keep_columns=keep), None, columns, "store", False)
         plan = store_plan(header, request)
@@ -92,13 +102,31 @@ def open_store(path: str | PathLike[str]) -> Store:
     if not (folder / DATA).is_file():
         raise not_store
     file = StoreFile.open(folder / DATA)
+    if MANIFEST not in (file.metadata.metadata or {}):
+        raise not_store
     try:
         manifest = json.loads(file.metadata.metadata[MANIFEST])
         later = manifest["format_version"] > FORMAT_VERSION
-    except (TypeError, KeyError, ValueError):
-        raise not_store from None
+        sound = later or (_fits(manifest, _MANIFEST) and LogOptions(**manifest["rules"]))
+    except (TypeError, KeyError, ValueError, RecursionError):
+        sound = later = False
     if later:
         raise InputError(f"The store {folder} was written by a later bankaudit. Upgrade to use it.")
+    if not sound:
+        raise InputError(
+            f"The manifest of the store {folder} is damaged. Restore the store from a backup, or "
+            "ingest the original files into a new one."
+        )
     if not file.metadata.num_rows or not {"person", "item", "response"} <= set(file.names):
         raise not_store
     return Store(folder, file, manifest)
+
+
+def _fits(value: Any, shape: Any) -> bool:
+    """A shape is a type, a list of one shape, or a dict of them; the key `str` means any key."""
+    if isinstance(shape, list):
+        return isinstance(value, list) and all(_fits(each, shape[0]) for each in value)
+    if isinstance(shape, dict) and isinstance(value, dict):
+        shapes = dict.fromkeys(value, shape[str]) if str in shape else shape
+        return all(_fits(value[name], inner) for name, inner in shapes.items())
+    return not isinstance(shape, dict) and isinstance(value, shape)

@@ -16,7 +16,8 @@ from bankaudit.errors import ClusterError, InputError
 from bankaudit.files.logs.columns import Coded, joined_text, look_up, to_numpy
 from bankaudit.files.logs.rows import NO_POSITION, NOT_REACHED, OMITTED, RIGHT, STATUSES
 from bankaudit.files.parquet import parquet_reader, reading_parquet
-from bankaudit.files.text import HEAD_ROWS
+from bankaudit.files.sources import HEAD_ROWS
+from bankaudit.files.text import arrow_file
 from bankaudit.model.arrays import Ints
 
 MANIFEST = b"bankaudit"
@@ -51,7 +52,7 @@ class StoreFile:
         import pyarrow.parquet as pq
 
         with reading_parquet(path):
-            handle = pa.OSFile(str(path))
+            handle = arrow_file(path)
             metadata = pq.read_metadata(handle)
             size = metadata.serialized_size + 8
             footer = hashlib.sha256(handle.read_at(size, handle.size() - size)).hexdigest()

@@ -7,10 +7,11 @@ from bankaudit.files.fingerprints import fingerprint
 from bankaudit.files.logs.duplicates import DUPLICATE
 from bankaudit.files.logs.inputs import saved_settings
 from bankaudit.files.logs.options import LogOptions
+from bankaudit.files.logs.parse import UNWANTED
 from bankaudit.files.logs.store import RULES, Selection, Store
 from bankaudit.model.wording import count, some
 
-_FOR_STORES = {*RULES, "since", "until", "pseudonym_key", "keep_columns"}
+_FOR_STORES = {*RULES, "since", "until", "pseudonym_key", "keep_columns", "similar_ids"}
 _FOR_STORES |= {"duplicates", "rescored", "invalid"}  # harmless: a store has no such rows
 
 
@@ -31,7 +32,8 @@ def applied_to_store(
         elif not name and role not in ("person", "item", "attempt"):
             (others if role == "group" else roles).pop(role, None)
     files = [file for each in store.manifest["ingests"] for file in each["files"]]
-    lost = sum(x["rows_rejected"] - x["rejected"].get(DUPLICATE, 0) for x in files)
+    harmless = (DUPLICATE, UNWANTED)
+    lost = sum(n for x in files for reason, n in x["rejected"].items() if reason not in harmless)
     note = f"Ingest rejected {count(lost, 'row')} besides duplicates; see the store's _rejected."
     return replace(selection, roles=roles, others=others), [note] if lost else []
 

@@ -14,6 +14,7 @@ from bankaudit.files.logs.columns import Coded
 from bankaudit.files.logs.rows import NO_POSITION, OMITTED, STATUSES, Rows
 from bankaudit.files.logs.store_file import MANIFEST
 from bankaudit.files.outputs import replacing
+from bankaudit.files.text import arrow_file
 
 _ROLE_ORDER = (
     "person", "attempt", "item", "position", "outcome", "time", "timestamp", "option", "pretest",
@@ -29,8 +30,9 @@ def write_rows(rows: Rows, path: Path, manifest: dict[str, Any] | None = None) -
     with (
         replacing(path) as draft,
         progress.task(f"Writing {path}", len(rows)) as advance,
+        arrow_file(draft, "w") as file,
         pq.ParquetWriter(
-            draft,
+            file,
             schema,
             compression="snappy",
             use_dictionary=[x.name for x in schema if x.name not in _plain_columns(rows)],

@@ -5,10 +5,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bankaudit.errors import InputError
-from bankaudit.files.cells import read_numbers
-from bankaudit.files.logs.columns import Measures, strides, to_numpy
+from bankaudit.files.cells import plain_numbers, read_numbers
+from bankaudit.files.logs.columns import Coded, strides, to_numpy
 from bankaudit.files.logs.options import SECONDS_PER, LogOptions
 from bankaudit.files.logs.rows import Part, Rows
+from bankaudit.files.sources import Source
 from bankaudit.model.arrays import Bools, Floats, Ints
 from bankaudit.model.wording import count
 
@@ -27,28 +28,24 @@ _CLOCKS = (
 
 
 def read_seconds(
-    times: Measures, unit: str | None, options: LogOptions, delimiter: str | None, where: str
-) -> tuple[Floats, Bools]:
-    """Seconds for each row, and which of the text labels could not be read."""
-    factor, labels = SECONDS_PER[unit or "s"], times.text.labels
-    if factor != 1:
-        for part in strides(len(times.values)):
-            times.values[part] = times.values[part].astype(float) * factor
-    if not len(labels):
-        return times.values, np.zeros(0, bool)
-    numbers, unread = _numbers(labels, options.decimal, delimiter, where)
+    values: Floats, text: Coded, unit: str | None, options: LogOptions, source: Source
+) -> Bools:
+    """Make `values` seconds and fill in those of `text`. Returns the labels that are no time."""
+    factor, labels = SECONDS_PER[unit or "s"], text.labels
+    for part in strides(len(values) if factor != 1 else 0):
+        values[part] = values[part].astype(float) * factor
+    numbers, unread = _numbers(labels, options.decimal, source.delimiter, source.name)
     with np.errstate(over="ignore"):
         numbers = numbers.astype(np.float32).astype(float) * factor  # as typed blocks are rounded
         for pattern in _CLOCKS if unread.any() else ():
             parts = pc.extract_regex(labels, pattern)
             found = to_numpy(parts.is_valid())
             hours, minutes, seconds = (
-                np.nan_to_num(read_numbers(pc.replace_substring(x, ",", "."))[0])
-                for x in parts.filter(found).flatten()
+                np.nan_to_num(plain_numbers(x)[0]) for x in parts.filter(found).flatten()
             )
             numbers[found], unread[found] = 3600 * hours + 60 * minutes + seconds, False
-        unread &= ~to_numpy(pc.is_in(labels, pa.array([".", "-", *options.missing_codes])))
-        return times.filled(numbers.astype(np.float32)), unread
+        text.fill(values, numbers.astype(np.float32))
+    return unread & ~to_numpy(pc.is_in(labels, pa.array([".", "-", *options.missing_codes])))
 
 
 def _numbers(

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 import numpy as np
@@ -11,14 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bankaudit.errors import InputError
-from bankaudit.files.cells import as_text, clean_text, is_blank, plain_name
+from bankaudit.files.cells import as_text, clean_text, is_blank, plain_name, plain_numbers
 from bankaudit.files.logs.columns import Coded, to_numpy
 from bankaudit.files.logs.options import LogOptions
 from bankaudit.files.logs.roles import EVERY_SPELLING, find_column, no_column
+from bankaudit.files.logs.rows import Rows
 from bankaudit.files.logs.scores import BLANK, NOT_PRESENTED, UNDECLARED, AnswerKey, meanings
-from bankaudit.files.logs.sources import Block, Source
+from bankaudit.files.sources import Block, Source
+from bankaudit.files.spellings import respellings
 from bankaudit.model.arrays import Ints
-from bankaudit.model.wording import some
+from bankaudit.model.wording import count, some
 
 _ABOUT_PEOPLE = "gender sex male female age grade flag flagged pass passed weight form total"
 _USUAL_CODES = r"^([.*-]|-\d+|[6-9]|9+\d|(9+\d|[6-9]|-\d+)\.0)$"
@@ -31,6 +33,10 @@ class ItemColumns:
     blocks: dict[str, list[int | None]]
     """`response`, `option` or `time` -> the column for each item."""
     guessed: bool = False
+    marks: dict[int, float] = field(default_factory=dict)
+    """Column -> the score of a right answer, where its name says so."""
+    across: str = "item"
+    """Or `person`, if the table has a row per item, and `items` are people."""
 
     @property
     def columns(self) -> list[int]:
@@ -50,14 +56,16 @@ def find_items(source: Source, options: LogOptions, key: AnswerKey | None) -> It
         "option": options.option_block,
         "time": options.time_block,
     }
-    blocks = {role: _block(pattern, source) for role, pattern in patterns.items() if pattern}
+    marks: dict[int, float] = {}
+    blocks = {role: _block(x, source, marks) for role, x in patterns.items() if x}
     main, guessed = "option" if key else "response", False
     if main not in blocks:
         used = {k for block in blocks.values() for k in block.values()}
         if options.item_columns:
             columns = [k for entry in options.item_columns for k in _named(entry, source)]
         elif key:
-            columns = [k for k, name in enumerate(source.names) if name in key]
+            same = respellings(source.names, source.name, key, "the key", options.similar_ids)
+            columns = [k for k, name in enumerate(source.names) if name in key or name in same]
         elif "option" in blocks:
             raise InputError("--option-block needs --answer-key or --score-block beside it.")
         else:
@@ -72,7 +80,7 @@ def find_items(source: Source, options: LogOptions, key: AnswerKey | None) -> It
                 f"{source.name}: the {role} columns are for items {some(block, 3)}, but the "
                 f"scores are for {some(items, 3)}. Put the * where the names agree."
             )
-    return ItemColumns(items, {x: [*map(blocks[x].get, items)] for x in blocks}, guessed)
+    return ItemColumns(items, {x: [*map(blocks[x].get, items)] for x in blocks}, guessed, marks)
 
 
 def find_times(source: Source, options: LogOptions, taken: Iterable[int]) -> ItemColumns:
@@ -86,9 +94,28 @@ def find_times(source: Source, options: LogOptions, taken: Iterable[int]) -> Ite
     return ItemColumns(list(block), {"time": list(block.values())})
 
 
-def _block(pattern: str, source: Source) -> dict[str, int]:
-    shape = re.compile("(.+)".join(map(re.escape, pattern.split("*"))), re.IGNORECASE)
-    found = [(m[1], k) for k, name in enumerate(source.names) if (m := shape.fullmatch(name))]
+def find_people(source: Source, options: LogOptions, item: int) -> ItemColumns:
+    """A table with a row per item and a column per person."""
+    columns = [k for entry in options.item_columns for k in _named(entry, source)]
+    columns = columns or [
+        k for k, x in enumerate(source.names) if plain_name(x) not in _NEVER_ITEMS
+    ]
+    block = _by_item([(source.names[k], k) for k in columns if k != item], source)
+    if not block:
+        raise InputError(f"{source.name} has no column for any person (--layout items_in_rows).")
+    role = "response" if options.answer_key is None else "option"
+    return ItemColumns(list(block), {role: list(block.values())}, across="person")
+
+
+def _block(pattern: str, source: Source, marks: dict[int, float]) -> dict[str, int]:
+    """It adds to `marks`. A question that is worth nothing, such as a heading, is no item."""
+    shape = re.escape(pattern).replace(r"\*", "(?P<item>.+)")
+    shape = shape.replace(r"\{marks\}", r"(?P<marks>\d+[.,]?\d*)", 1)
+    found = []
+    for k, name in enumerate(source.names):
+        if match := re.fullmatch(shape, name, re.IGNORECASE):
+            marks[k] = float(match.groupdict().get("marks", "1").replace(",", "."))
+            found += [(match["item"], k)] if marks[k] else []
     if not found:
         raise InputError(f"No column of {source.name} matches {pattern!r}: {some(source.names)}.")
     return _by_item(found, source)
@@ -121,11 +148,9 @@ def _guess(source: Source, options: LogOptions, used: set[int]) -> list[int]:
     """The columns of scores, if they plainly form one family. Otherwise the user must say."""
     named = {plain_name(name) for name in options.columns.values()} | _NEVER_ITEMS
     free = [k for k, x in enumerate(source.names) if k not in used and plain_name(x) not in named]
-    job = next(source.jobs(dict.fromkeys(free, "cell")), None) if free else None
-    block = job() if job else None
-    if not block or not block.size:
+    if not free or (block := next(source.blocks(free), None)) is None:
         raise no_column("item", source.names, options, source.name)
-    cells = _stacked(block, list(free))
+    cells = _stacked([block.columns[k] for k in free])
     labels = clean_text(cells.labels)
     meaning = meanings(labels, options)
     # An undeclared missing code may fill most of an item's column.
@@ -161,32 +186,81 @@ def _guess(source: Source, options: LogOptions, used: set[int]) -> list[int]:
     return columns
 
 
-def _stacked(block: Block, columns: list[int | None]) -> Coded:
+def _stacked(arrays: list[pa.Array]) -> Coded:
     """The columns end to end."""
-    arrays = [pa.nulls(block.size) if k is None else block.columns[k] for k in columns]
-    kinds = {array.type for array in arrays} - {pa.null()}
+    kinds = {array.type for array in arrays}
     if len(kinds) > 1 and all(pa.types.is_integer(x) or pa.types.is_floating(x) for x in kinds):
         arrays = [array.cast(pa.float64(), safe=False) for array in arrays]
-    elif len(kinds) != 1 or None in columns or any(map(pa.types.is_dictionary, kinds)):
+    elif len(kinds) > 1 or any(map(pa.types.is_dictionary, kinds)):
         arrays = [as_text(array) for array in arrays]
-    elif any(array.type == pa.null() for array in arrays):
-        arrays = [array.cast(*kinds) for array in arrays]
     return Coded.of(pa.concat_arrays(arrays))
+
+
+def _cells(block: Block, column: int | None, marks: dict[int, float]) -> pa.Array:
+    """With any scores as shares of the item's marks."""
+    if column is None:
+        return pa.nulls(block.size)
+    if marks.get(column, 1) == 1:
+        return block.columns[column]
+    text = clean_text(as_text(block.columns[column]))
+    points = plain_numbers(text)[0]
+    return pc.if_else(
+        (points >= 0) & (points <= marks[column]), as_text(points / marks[column]), text
+    )
 
 
 def melt(block: Block, found: ItemColumns, options: LogOptions) -> tuple[Ints, dict[str, Coded]]:
     """The filled cells in reading order: each one's row in the block, and its long columns."""
-    stacks = {role: _stacked(block, columns) for role, columns in found.blocks.items()}
-    filled = np.zeros(len(found.items) * block.size, bool)
+    stacks = {
+        role: _stacked([_cells(block, k, found.marks) for k in columns])
+        for role, columns in found.blocks.items()
+    }
+    filled, blank = np.zeros((2, len(found.items), block.size), bool)
     main = "response" if "response" in stacks else "option"
     for role, cells in stacks.items():
         labels = clean_text(cells.labels)
         if role == main:
             meaning = meanings(labels, options, raw=main == "option")
-            counts_blank = options.blank in ("omitted", "not_reached")
-            filled |= cells.where((meaning != NOT_PRESENTED) & (counts_blank | (meaning != BLANK)))
+            filled |= cells.where(~np.isin(meaning, (NOT_PRESENTED, BLANK))).reshape(filled.shape)
+            if options.blank in ("omitted", "not_reached"):
+                blank = cells.where(meaning == BLANK).reshape(filled.shape)
         else:
-            filled |= cells.where(~is_blank(labels))
-    row, item = np.nonzero(filled.reshape(len(found.items), block.size).T)
+            filled |= cells.where(~is_blank(labels)).reshape(filled.shape)
+    row, item = np.nonzero((filled | (blank & filled.any(axis=0))).T)
     columns = {role: cells[item * block.size + row] for role, cells in stacks.items()}
-    return row, columns | {"item": Coded(item, pa.array(found.items, pa.string()))}
+    return row, columns | {found.across: Coded(item, pa.array(found.items, pa.string()))}
+
+
+def describe_wide(rows: Rows, found: ItemColumns, source_rows: int, holds: str) -> None:
+    """Note how the file was read, and count and name what is empty in it."""
+    (part,), item, items = rows.parts, rows["item"], found.items
+    if found.across == "person":
+        said = (
+            f"{part.name} was read as a row per item and {count(len(items), 'column')} of people."
+        )
+    else:
+        said = f"{part.name} was read as wide, with {count(len(items), 'item')} ({items[0]} to "
+        said += f"{items[-1]})"
+        said += f" and these columns about the person: {some(rows.others)}" if rows.others else ""
+        said += "." if "person" in rows else ". It has no person ids, so people were numbered."
+    rows.notes.append(said + " If that is wrong, give --item-columns." * found.guessed)
+    filled = np.zeros(source_rows, bool)
+    filled[np.asarray(part.row_numbers) - part.first_row] = True
+    if "frequency" not in rows and len(empty := np.flatnonzero(~filled)):
+        part.empty_rows = len(empty)
+        rows.notes.append(
+            f"{part.name} has {count(len(empty), 'empty row')}, with no responses: "
+            f"row {some(empty + part.first_row)}."
+        )
+    if found.across == "item" and (idle := item.labels.filter(item.counts() == 0).to_pylist()):
+        rows.idle_items.update(idle)
+        rows.notes.append(
+            f"{part.name} has {count(len(idle), 'empty item column')}, with no responses: "
+            f"{some(idle)}."
+        )
+    cells = int(filled.sum()) * len(items)
+    if cells > part.size and "frequency" not in rows and holds != "times":
+        rows.notes.append(
+            f"{count(cells - part.size, 'blank cell')} ({1 - part.size / cells:.0%}) of "
+            f"{part.name} count as not presented. If they are omits, give --blank omitted."
+        )
