@@ -181,6 +181,9 @@ def _read_outcomes(rows: Rows, plan: Plan, request: Request, dropped: Bools) -> 
     def having(meaning: int) -> Ints:
         return odd[(outcome[odd] == meaning) & ~nameless]
 
+    if not (options.blank or plan.wide):  # a line break in unquoted text leaves such rows
+        cut = np.isin(rows.parts[0].rows_at(odd), rows.parts[0].short_rows)
+        outcome[odd[cut & (outcome[odd] == scores.BLANK)]] = scores.CUT_SHORT
     blank = options.blank or ("omitted" if key and not plan.wide else "not_presented")
     if blank != "not_presented":
         outcome[having(scores.BLANK)] = OMITTED if blank == "omitted" else NOT_REACHED
@@ -207,7 +210,11 @@ def _read_outcomes(rows: Rows, plan: Plan, request: Request, dropped: Bools) -> 
         "something else, give --column status="
     )
     unkeyed = "Add the items to the answer key."
+    mend = (
+        "Look for a line break in unquoted text. If the score is meant to be empty, give --blank."
+    )
     return [
+        Fault("too few cells and no score", having(scores.CUT_SHORT), mend),
         Fault("an undeclared score code", undeclared, declare, response),
         Fault("an item that has no key", having(scores.NO_KEY), unkeyed, rows["item"]),
         Fault("an unknown status", having(scores.BAD_STATUS), statuses, status),

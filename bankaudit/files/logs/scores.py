@@ -20,7 +20,7 @@ from bankaudit.files.tables import read_table
 from bankaudit.model.wording import count, some
 
 # What a cell can mean besides an outcome. None of these reaches the validated log.
-NOT_PRESENTED, BLANK, UNDECLARED, ANSWER, NO_KEY, BAD_STATUS, CONTRADICTED = range(4, 11)
+NOT_PRESENTED, BLANK, UNDECLARED, ANSWER, NO_KEY, BAD_STATUS, CONTRADICTED, CUT_SHORT = range(4, 12)
 
 AnswerKey = dict[str, set[str]]
 Outcomes = NDArray[np.int8]
