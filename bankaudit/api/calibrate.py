@@ -99,7 +99,8 @@ def calibrate(
     saving.spare_inputs([output], [log, loadings, anchors, start, log_options, bank_options])
     saving.check(output, "calibrate")
     fixed, first = (None if b is None else read_bank(b, bank_options) for b in (anchors, start))
-    pattern = None if loadings is None else read_loadings(loadings)
+    encoding = (bank_options or BankOptions()).encoding or LogOptions.of(log_options).encoding
+    pattern = None if loadings is None else read_loadings(loadings, encoding)
     if model is None:
         model = "m2pl" if pattern is not None else fixed.model if fixed is not None else "2pl"
     settings = Settings(

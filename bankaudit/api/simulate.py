@@ -10,12 +10,12 @@ import pandas as pd
 from bankaudit.api import saving
 from bankaudit.engine.hosts import running_on
 from bankaudit.errors import InputError
+from bankaudit.files.banks.ids import read_by_item, without_repeats
 from bankaudit.files.banks.options import BankOptions
 from bankaudit.files.banks.read import read_bank
-from bankaudit.files.cells import plain_name
+from bankaudit.files.banks.sheet import advising
 from bankaudit.files.fingerprints import fingerprint
 from bankaudit.files.outputs import check_file, write_table
-from bankaudit.files.tables import read_table
 from bankaudit.model.bank import Bank
 from bankaudit.model.population import Population
 from bankaudit.model.responses import Responses
@@ -33,6 +33,7 @@ def simulate(
     *,
     design: DesignSource = None,
     attributes: Any = None,
+    encoding: str | None = None,
     output: str | PathLike[str] | None = None,
     save_log: str | PathLike[str] | None = None,
     bank_options: BankOptions | None = None,
@@ -51,8 +52,9 @@ def simulate(
             with any exposure control after it: `-r5`, `-pr`, `-fa`, `-sh` or `-ie`. The default
             is MI against MIT-S. Savings are always against MI.
         design: A TOML file or dict of settings. Keywords override it.
-        attributes: A table with `item` and the columns that quotas and enemies name, if the
-            bank does not have them.
+        attributes: A table with `item` (or `ID`) and the columns that quotas and enemies name,
+            if the bank does not have them.
+        encoding: That of the attributes file, such as `cp1252`. By default, the bank's.
         output: The run folder to write.
         save_log: A file for the simulated log of the recommended rule, or else the last.
         scheduler: A Dask scheduler's address, or a client, whose workers give the tests.
@@ -70,7 +72,7 @@ def simulate(
     saving.check(output, "simulate")
     if save_log is not None:
         check_file(save_log)
-    items = _with_attributes(read_bank(bank, bank_options), attributes)
+    items = _read_items(bank, bank_options, attributes, encoding)
     with running_on(scheduler, threads):
         result = compare(items, plan, keep_log=save_log is not None)
     if isinstance(design, str | PathLike):
@@ -89,6 +91,7 @@ def simulate_log(
     cohort: Population | None = None,
     design: DesignSource = None,
     attributes: Any = None,
+    encoding: str | None = None,
     bank_options: BankOptions | None = None,
     threads: int | None = None,
     scheduler: Any = None,
@@ -112,24 +115,22 @@ def simulate_log(
     if cohort is not None and not isinstance(cohort, Population):
         raise InputError("cohort must be a Population. Or give ability_mean and ability_sd.")
     chosen = parse_rule([BASELINE, *plan.rules][-1], plan)
-    items = _with_attributes(read_bank(bank, bank_options), attributes)
+    items = _read_items(bank, bank_options, attributes, encoding)
     answering = None if actual is None else read_bank(actual, bank_options)
     with running_on(scheduler, threads):
         return simulated_log(Simulator(items, plan, [chosen], answering, cohort), chosen)
 
 
-def _with_attributes(bank: Bank, source: Any) -> Bank:
+def _read_items(given: Any, options: BankOptions | None, source: Any, encoding: str | None) -> Bank:
+    """The bank, with the columns of the attributes table `source`."""
+    bank = read_bank(given, options)
     if source is None:
         return bank
-    table = read_table(source, ["item"])
-    name = table.attrs["name"]
-    ids = next((column for column in table if plain_name(column) == "item"), None)
-    if ids is None:
-        raise InputError(f"{name} needs a column named item. It has {some(table.columns)}.")
-    table = table.drop_duplicates().set_index(ids)
-    if table.index.has_duplicates:
-        twice = some(table.index[table.index.duplicated()].unique())
-        raise InputError(f"{name} has rows that disagree for {twice}. Keep one row per item.")
+    encoding = BankOptions(encoding=encoding).encoding or (options or BankOptions()).encoding
+    with advising():
+        sheet, items, others = read_by_item(source, "attributes", encoding)
+    sheet, items = without_repeats(sheet, items, [])
+    table, name = sheet.cells[others].set_axis(items), sheet.label
     notes = list(bank.source.get("notes", []))
     if (missing := bank.items.difference(table.index)).size == bank.n_items:
         raise InputError(f"{name} has none of the bank's items, such as {some(bank.items, 3)}.")

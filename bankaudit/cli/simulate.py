@@ -86,6 +86,7 @@ def _setting(name: str, kind: Any, text: str, *alias: str, **more: Any) -> Calla
 @_setting("--enemy-column", str, "Column with the ids of each item's enemies.")
 @_setting("--enemy-set-column", str, "Column with the names of each item's sets of enemies.")
 @_setting("--attributes", _PATH, "Table of items with the columns for quotas and enemies.")
+@_setting("--encoding", str, "Of the attributes, such as cp1252.  [default: the bank's]")
 @_setting("--ability-mean", float, "Of the examinees.  [default: the bank's population]")
 @_setting("--ability-sd", float, "Of the examinees.")
 @_setting("--speed-sd", float, "Of the examinees, in log seconds.")

@@ -82,8 +82,8 @@ def open_text(path: Path, encoding: str | None = None) -> Iterator[io.TextIOWrap
                 yield text
     except UnicodeError:
         raise InputError(
-            f"{path} is not {encoding or 'UTF-8'} text. Save it as CSV UTF-8; for a log, you can "
-            "instead name its encoding, as in --encoding cp1252."
+            f"{path} is not {encoding or 'UTF-8'} text. Save it as CSV UTF-8, or name its "
+            "encoding, as in --encoding cp1252."
         ) from None
     except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as e:
         raise InputError(f"Cannot read {path}: {e}") from None

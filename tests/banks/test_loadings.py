@@ -1,8 +1,12 @@
 import pandas as pd
+import pyarrow as pa
 import pytest
 
-from bankaudit import InputError, LimitError
+import bankaudit
+from bankaudit import BankOptions, InputError, LimitError
 from bankaudit.files.banks.loadings import read_loadings
+from tests.banks.cases import plain_bank
+from tests.reference import ROOT
 
 
 @pytest.fixture
@@ -59,3 +63,40 @@ def test_faults_are_named(load, text, message):
 def test_at_most_eight_traits():
     with pytest.raises(LimitError, match="the limit is 8"):
         read_loadings(pd.DataFrame({"item": ["p"]} | {f"t{k}": 1 for k in range(9)}))
+
+
+def test_loadings_come_from_any_dataframe():
+    expected = {"1": {"x": False, "y": True}, "2": {"x": True, "y": False}}
+    marks = {"x": [1, 0], "y": [0, 1]}
+    for table in (pa.table({"ID": [2, 1], **marks}), pd.DataFrame(marks, index=[2, 1])):
+        assert read_loadings(table).to_dict("index") == expected
+
+
+def test_loadings_take_the_encoding_of_the_bank_or_the_log(tmp_path):
+    table = pd.read_csv(ROOT / "sample_data" / "loadings.csv").rename(columns={"number": "algèbre"})
+    table.to_csv(path := tmp_path / "loadings.csv", index=False, encoding="cp1252")
+    log = ROOT / "sample_data" / "two_traits.csv"
+    quick = {"loadings": path, "max_iterations": 1, "standard_errors": False, "times": False}
+    with pytest.raises(InputError, match="--bank-encoding cp1252"):
+        bankaudit.calibrate(log, **quick)
+    for given in (
+        {"bank_options": BankOptions(encoding="cp1252")},
+        {"log_options": {"encoding": "cp1252"}},
+    ):
+        assert bankaudit.calibrate(log, **quick, **given).bank.traits == ("verbal", "algèbre")
+
+
+def test_attributes_come_in_any_encoding_or_dataframe_with_any_spelling_of_id(tmp_path):
+    table = pd.DataFrame({"ID": [f"i{k}" for k in range(12)], "area": ["géo"] * 2 + ["x"] * 10})
+    table[::-1].to_csv(path := tmp_path / "attributes.csv", index=False, encoding="cp1252")
+
+    def items_given(**given):
+        design = {"length": 2, "examinees": 20, "quotas": {"area": {"géo": 2}}}
+        log = bankaudit.simulate_log(plain_bank(), "mi", design=design, **given)
+        return set(log.to_frame()["item"])
+
+    with pytest.raises(InputError, match="--encoding cp1252"):
+        items_given(attributes=path)
+    assert items_given(attributes=path, encoding="cp1252") == {"i0", "i1"}
+    assert items_given(attributes=path, bank_options=BankOptions(encoding="cp1252")) == {"i0", "i1"}
+    assert items_given(attributes=pa.table(table)) == {"i0", "i1"}

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import bankaudit
@@ -233,6 +234,33 @@ def test_workbooks_and_other_encodings(tmp_path):
             bankaudit.read_bank(tmp_path / name)
         bank = bankaudit.read_bank(tmp_path / name, BankOptions(**{option: value}))
         assert bank.to_frame().equals(bankaudit.read_bank(table).to_frame())
+
+
+def test_whole_number_ids_in_a_frames_index_follow_their_rows():
+    frame = pd.DataFrame({"b": [0.5, -1.5, 0.25]}, index=[1, 2, 3]).sort_values("b")
+    bank = bankaudit.read_bank(frame)
+    assert dict(zip(bank.items, bank.difficulty, strict=True)) == {"1": 0.5, "2": -1.5, "3": 0.25}
+    assert list(bankaudit.read_bank(frame.assign(item=list("xyz"))).items) == list("xyz")
+    for index in ([1, 2, 0], [12, 13, 11]):  # as sorting or filtering leaves row numbers
+        with pytest.raises(InputError, match="could be ids or row numbers"):
+            bankaudit.read_bank(frame.set_axis(index))
+        named = frame.set_axis(index).rename_axis("item")
+        assert list(bankaudit.read_bank(named).items) == list(map(str, index))
+
+
+def test_any_dataframe_or_matrix_is_a_bank():
+    bank = bankaudit.read_bank(pa.table({"ID": ["007", "7"], "a": [2, 1], "d": [-1, 0.5]}))
+    assert (list(bank.items), bank.parameters.tolist()) == (["007", "7"], [[2, -1, 0], [1, 0.5, 0]])
+    matrix = np.array([[2, 0.5, 0, 1], [1, -0.5, 0, 1]])
+    assert np.array_equal(bankaudit.read_bank(matrix, BankOptions(d=1)).parameters, bank.parameters)
+
+
+@pytest.mark.parametrize("cell", ["#REF!", "#DIV/0!", "#VALUE!", "#N/A"])
+def test_a_workbooks_error_cell_is_no_blank(tmp_path, cell):
+    table = pd.DataFrame({"item": ["p", "q"], "a": 1, "d": 0.5, "c": [0.2, cell]})
+    table.to_excel(tmp_path / "bank.xlsx", index=False, engine="openpyxl")
+    with pytest.raises(InputError, match=f"row 3: c = '{cell}' is (not a|an error)"):
+        bankaudit.read_bank(tmp_path / "bank.xlsx")
 
 
 def test_limits():

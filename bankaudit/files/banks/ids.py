@@ -1,11 +1,13 @@
 """Item ids: from the table, from a list beside it, or by position."""
 
 from os import PathLike
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bankaudit.errors import InputError
+from bankaudit.files.banks.columns import ID_NAMES, id_column
 from bankaudit.files.banks.options import BankOptions
 from bankaudit.files.banks.sheet import Sheet
 from bankaudit.files.cells import as_text, clean_text, plain_name
@@ -16,6 +18,9 @@ from bankaudit.model.wording import count, some
 def item_ids(sheet: Sheet, column: str | None, options: BankOptions, notes: list[str]) -> pd.Index:
     if options.ids is not None:
         return _listed(sheet, options)
+    guessed = "item" not in options.columns and column not in sheet.spelt(*ID_NAMES)
+    if sheet.index is not None and guessed and (column is None or sheet.is_numeric(column)):
+        return _from_index(sheet, sheet.index, column)
     if column is None:
         rivals = [n for n in sheet.names if not sheet.is_numeric(n) and sheet.could_be_ids(n)]
         if rivals and "item" not in options.columns:
@@ -32,13 +37,30 @@ def item_ids(sheet: Sheet, column: str | None, options: BankOptions, notes: list
         notes.append(
             f"The ids of {sheet.label} are its entry numbers. Name them with --bank-ids FILE."
         )
-    return ids_in(sheet, column)
+    sheet.refuse(column, sheet.text(column) == "", "is blank, and every row needs an item id")
+    return pd.Index(sheet.text(column).to_list(), dtype=str)
 
 
-def ids_in(sheet: Sheet, column: str) -> pd.Index:
-    ids = sheet.text(column)
-    sheet.refuse(column, (ids == "").to_numpy(bool), "is blank, and every row needs an item id")
-    return pd.Index(ids.to_list(), dtype=str)
+def read_by_item(source: Any, what: str, encoding: str | None) -> tuple[Sheet, pd.Index, list[str]]:
+    """A table that goes with a bank: its cells, its ids, and the names of its other columns."""
+    label = str(source) if isinstance(source, str | PathLike) else f"The {what} table"
+    sheet = Sheet.read(source, label, [name for name in ID_NAMES if name], encoding=encoding)
+    column = id_column(sheet, sheet.names)
+    if column is None and sheet.index is None:
+        raise InputError(f"{label} has no column named item or ID, only {some(sheet.names)}.")
+    others = [name for name in sheet.names if name not in (column, *sheet.spelt(""))]
+    return sheet, item_ids(sheet, column, BankOptions(), []), others
+
+
+def _from_index(sheet: Sheet, index: pd.Index, rival: str | None) -> pd.Index:
+    """Only 1 to n, in any order, cannot be what sorting or filtering left of row numbers."""
+    if rival is not None or set(index) != set(range(1, len(index) + 1)):
+        raise InputError(
+            f"{sheet.label} has no column named item, and its index ({some(index, 3)}) could be "
+            'ids or row numbers. If they are ids, pass table.rename_axis("item"); if not, put the '
+            "ids in a column named item."
+        )
+    return index[sheet.cells.index - 1].astype(str)
 
 
 def without_repeats(sheet: Sheet, items: pd.Index, notes: list[str]) -> tuple[Sheet, pd.Index]:
@@ -63,7 +85,7 @@ def _listed(sheet: Sheet, options: BankOptions) -> pd.Index:
     in_file = isinstance(given, str | PathLike)
     if not in_file and not pd.api.types.is_list_like(given):
         raise InputError(f"A bank's `ids` are a list or a file, not {given!r}.")
-    lines = read_text(given).splitlines() if in_file else list(given)  # type: ignore[arg-type]
+    lines = read_text(given, options.encoding).splitlines() if in_file else list(given)  # type: ignore[arg-type]
     ids = [name.strip('"') for name in clean_text(as_text(lines)).to_pylist() if name]
     if in_file and ids and plain_name(ids[0]) in ("item", "itemid", "id"):
         ids = ids[1:]

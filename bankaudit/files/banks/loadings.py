@@ -1,17 +1,15 @@
 """Which items load on which traits."""
 
-from os import PathLike
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bankaudit.errors import InputError, LimitError
-from bankaudit.files.banks.columns import ID_NAMES, id_column
-from bankaudit.files.banks.ids import ids_in, without_repeats
+from bankaudit.files.banks.ids import read_by_item, without_repeats
 from bankaudit.files.banks.options import MAX_TRAITS
-from bankaudit.files.banks.sheet import Sheet
+from bankaudit.files.banks.sheet import Sheet, advising
 from bankaudit.files.cells import parse_numbers, plain_name
-from bankaudit.files.tables import read_table
 from bankaudit.model.arrays import Bools
 from bankaudit.model.wording import some
 
@@ -20,18 +18,14 @@ _NO = ("", "false", "f", "no", "n", "-", "falsch", "faux", "falso")
 _TRAIT_COLUMNS = ("trait", "dimension", "factor", "scale", "subscale", "domain")
 
 
-def read_loadings(source: str | PathLike[str] | pd.DataFrame) -> pd.DataFrame:
+def read_loadings(source: Any, encoding: str | None = None) -> pd.DataFrame:
     """A row per item and a column per trait, true where the item loads.
 
     The table has `item` and a 0/1 column per trait; or `item` and `trait`, a row per loading.
     """
-    label = "The loadings table" if isinstance(source, pd.DataFrame) else str(source)
-    sheet = Sheet(read_table(source, expected=[name for name in ID_NAMES if name]), label)
-    column = id_column(sheet, sheet.names)
-    if column is None:
-        raise InputError(f"{label} has no column named item, only {some(sheet.names)}.")
-    items = ids_in(sheet, column)
-    others = [name for name in sheet.names if name not in (column, *sheet.spelt(""))]
+    with advising("encoding"):
+        sheet, items, others = read_by_item(source, "loadings", encoding)
+    label = sheet.label
     if len(others) == 1 and plain_name(others[0]) in _TRAIT_COLUMNS:
         loadings = _from_pairs(sheet, items, others[0])
     else:
@@ -56,10 +50,8 @@ def _check_count(traits: int, label: str) -> None:
 def _marks(sheet: Sheet, name: str) -> Bools | None:
     """None for a column of remarks, such as the item's wording."""
     words, values = sheet.text(name).str.lower(), parse_numbers(sheet.text(name), strict=False)
-    yes, no = (
-        words.isin(_YES).to_numpy() | (values == 1),
-        words.isin(_NO).to_numpy() | (values == 0),
-    )
+    yes = words.isin(_YES).to_numpy() | (values == 1)
+    no = words.isin(_NO).to_numpy() | (values == 0)
     filled = (words != "").to_numpy(bool)
     marked = (yes | no | np.isfinite(values)) & filled
     if not yes.any() and marked.sum() <= filled.sum() / 2:
@@ -69,7 +61,7 @@ def _marks(sheet: Sheet, name: str) -> Bools | None:
 
 
 def _from_pairs(sheet: Sheet, items: pd.Index, name: str) -> pd.DataFrame:
-    sheet.refuse(name, (sheet.text(name) == "").to_numpy(bool), "names no trait")
+    sheet.refuse(name, sheet.text(name) == "", "names no trait")
     rows, ids = items.factorize()
     columns, traits = pd.factorize(sheet.text(name), sort=True)
     _check_count(len(traits), sheet.label)

@@ -1,6 +1,7 @@
 """Other tools' tables, recognised by their headers: which column has which role."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,11 @@ _CATR_ORDER = ("a", "b", "c", "upper")
 
 def with_preset(sheet: Sheet, options: BankOptions) -> tuple[Sheet, Columns]:
     """The sheet with any columns that had to be worked out, and the roles that are known."""
+    # R writes all of mirt's coef(simplify = TRUE) with the headings items.a1, items.d, ...
+    if "items.a1" in sheet.names or "items.a" in sheet.names:
+        short = {name: name.removeprefix("items.") for name in sheet.names}
+        short = {name: new for name, new in short.items() if new not in sheet.names}
+        return replace(sheet, cells=sheet.cells.rename(columns=short)), Columns()
     # A table with locations of its own only carries the other tool's columns along.
     if "b" in sheet.names or sheet.spelt("intercept"):
         return sheet, Columns()

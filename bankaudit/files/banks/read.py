@@ -15,10 +15,11 @@ from bankaudit.files.banks.columns import HEADINGS
 from bankaudit.files.banks.listing import Line, Listing
 from bankaudit.files.banks.options import MAX_ITEMS, TABLE_FORMATS, BankOptions
 from bankaudit.files.banks.populations import population_from
-from bankaudit.files.banks.sheet import Sheet
+from bankaudit.files.banks.sheet import Sheet, advising
 from bankaudit.files.banks.table import bank_from_table
 from bankaudit.files.fingerprints import fingerprint
 from bankaudit.files.runs import SUMMARY, is_intact, read_summary
+from bankaudit.files.sources import as_pandas
 from bankaudit.files.tables import PARQUET, read_table
 from bankaudit.files.text import existing_file, extension, read_text
 from bankaudit.files.workbooks import STATISTICAL, WORKBOOKS
@@ -62,31 +63,22 @@ def read_bank(source: BankSource, options: BankOptions | None = None) -> Bank:
     if isinstance(source, Run):
         summary, items = source.summary | {"command": source.command}, source.tables.get("items")
         bank, source = _from_run(summary, items, "The run", options), items
-    elif isinstance(source, pd.DataFrame):
+    elif isinstance(source := as_pandas(source), pd.DataFrame):
         bank = _from_table(source, "The bank", options)
-    elif isinstance(source, str | PathLike) and _is_in_run(path := Path(source).expanduser()):
-        bank, source = _from_folder(path, options)
     else:
-        try:
-            bank = _from_file(existing_file(source), options)
-        except InputError as error:  # the table reader names a log's options
-            error.args = (
-                re.sub(r"for a log, (.*--)(sheet|encoding)", r"or \1bank-\2", str(error)),
-            )
-            raise
+        with advising("sheet", "encoding"):
+            bank, source = _from_path(source, options)
     traits = len(bank.population.mean) if bank.population else bank.n_traits
     if traits != bank.n_traits and bank.model != "lognormal":
         raise InputError(
             f"The bank's items have {count(bank.n_traits, 'trait')}, but its population {traits}."
         )
-    place = Path(source).expanduser().absolute() if isinstance(source, str | PathLike) else None
+    place = source.absolute() if isinstance(source, Path) else None
     return replace(bank, source={"inputs": [fingerprint(source)], "path": place} | bank.source)
 
 
 def _is_in_run(path: Path) -> bool:
     """A run's items.csv is the same bank as its folder, population included."""
-    if path.is_dir():
-        return True
     if path.name != "items.csv" or not path.with_name(SUMMARY).is_file():
         return False
     # Ours, even if damaged: without it, the scores would silently get another population.
@@ -94,8 +86,14 @@ def _is_in_run(path: Path) -> bool:
     return b'"calibrate"' in text or not text.rstrip().endswith((b"}", b"]"))
 
 
-def _from_folder(path: Path, options: BankOptions) -> tuple[Bank, Path]:
-    folder = path if path.is_dir() else path.parent
+def _from_path(given: Any, options: BankOptions) -> tuple[Bank, Path]:
+    """The bank, and the file that holds its items."""
+    if isinstance(given, str | PathLike) and (path := Path(given).expanduser()).is_dir():
+        folder = path
+    elif _is_in_run(path := existing_file(given)):
+        folder = path.parent
+    else:
+        return _from_file(path, options), path
     summary, items = read_summary(folder), folder / "items.csv"
     changed = summary["command"] == "calibrate" and not is_intact(items, summary)
     if changed and path == folder:
@@ -103,8 +101,8 @@ def _from_folder(path: Path, options: BankOptions) -> tuple[Bank, Path]:
             f"{items} is missing, cut short or edited: it is not what `calibrate` wrote. Restore "
             f"it. If you edited it on purpose, give {items} as the bank, in place of its folder."
         )
-    if not changed:  # any column that looks like an upper asymptote was only carried along
-        options = replace(options, columns={"upper": "", **options.columns})
+    if not changed:  # so it is UTF-8, and what looks like an upper asymptote was only carried along
+        options = replace(options, encoding=None, columns={"upper": "", **options.columns})
     bank = _from_run(summary, items, folder.resolve().name, options)
     if changed:
         bank.source["notes"].append(f"{items.name} has changed since `calibrate` wrote it.")
@@ -136,12 +134,8 @@ def _from_table(source: Path | pd.DataFrame, label: str, options: BankOptions) -
     if options.group is not None:
         raise InputError(f"{label} is a table, which holds one group. Drop --bank-group.")
     headings = (*HEADINGS, *options.columns.values())
-    cells = read_table(source, headings, sheet=options.sheet, encoding=options.encoding)
-    # R writes all of mirt's coef(simplify = TRUE) with the headings items.a1, items.d, ...
-    if "items.a1" in cells or "items.a" in cells:
-        short = {name: name.removeprefix("items.") for name in cells}
-        cells = cells.rename(columns={k: v for k, v in short.items() if v not in cells})
-    return bank_from_table(Sheet(cells, label), options)
+    sheet = Sheet.read(source, label, headings, sheet=options.sheet, encoding=options.encoding)
+    return bank_from_table(sheet, options)
 
 
 def _from_file(path: Path, options: BankOptions) -> Bank:

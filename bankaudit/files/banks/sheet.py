@@ -1,7 +1,9 @@
 """A table of text cells, with look-up by loose spelling and errors that point at a cell."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,12 +13,28 @@ import pandas as pd
 from bankaudit.errors import InputError, LimitError
 from bankaudit.files.banks.options import MAX_ITEMS
 from bankaudit.files.cells import BLANKS, as_text, parse_numbers, plain_name
+from bankaudit.files.sources import heading
+from bankaudit.files.tables import read_table
 from bankaudit.model.arrays import Bools, Floats
 from bankaudit.model.wording import some
 
 # Written as a program writes numbers, unlike the codes 007 and 1.10.
 _PLAIN_NUMBER = r"(-?(0|[1-9]\d{0,14})(\.(0|\d*[1-9]))?(e[+-]?\d{1,2})?)?"
 _NO_VALUE = (*BLANKS, ".", "-", "--", "---", "----")
+_LOG_ADVICE = r", or check --delimiter and --header-row| If cells really .* --quotes trusted\."
+
+
+@contextmanager
+def advising(*options: str) -> Iterator[None]:
+    """The table reader's errors name a log's options. These ones exist as --bank-OPTION."""
+    try:
+        yield
+    except InputError as error:
+        text = re.sub(_LOG_ADVICE, "", str(error))
+        for option in options:
+            text = re.sub(rf"(?:for a log, ([\w ]*))?--{option}", rf"\1--bank-{option}", text)
+        error.args = (text,)
+        raise
 
 
 @dataclass(frozen=True)
@@ -24,6 +42,8 @@ class Sheet:
     cells: pd.DataFrame
     """As `read_table` gives them: text, indexed by the row's number in the source."""
     label: str
+    index: pd.Index | None = None
+    """A DataFrame's whole-number index, unless it just counts the rows from 0."""
     _numbers: dict[str, tuple[Floats, Bools]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -33,6 +53,12 @@ class Sheet:
             raise LimitError(
                 f"{self.label} has {self.n_rows:,} rows; the limit is {MAX_ITEMS:,} items."
             )
+
+    @classmethod
+    def read(cls, source: Any, label: str, headings: Collection[str], **how: Any) -> "Sheet":
+        index = source.index if isinstance(source, pd.DataFrame) else pd.RangeIndex(0)
+        telling = index.dtype.kind in "iu" and not index.equals(pd.RangeIndex(len(index)))
+        return cls(read_table(source, headings, **how), label, index if telling else None)
 
     @property
     def n_rows(self) -> int:
@@ -46,8 +72,7 @@ class Sheet:
     def _by_spelling(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         for name in self.names:
-            # pandas calls a column with no heading `Unnamed: 0`.
-            found.setdefault("" if name == "Unnamed: 0" else plain_name(name), []).append(name)
+            found.setdefault(plain_name(heading(name)), []).append(name)
         return found
 
     def spelt(self, *spellings: str) -> list[str]:
@@ -67,11 +92,11 @@ class Sheet:
         return found[0]
 
     def take(self, rows: Bools) -> "Sheet":
-        return self if rows.all() else Sheet(self.cells[rows], self.label)
+        return self if rows.all() else replace(self, cells=self.cells[rows])
 
     def with_columns(self, columns: dict[str, Any]) -> "Sheet":
         cells = {name: as_text(values).to_pylist() for name, values in columns.items()}
-        return Sheet(self.cells.assign(**cells), self.label)
+        return replace(self, cells=self.cells.assign(**cells))
 
     def text(self, name: str) -> pd.Series:
         return self.cells[name]
@@ -96,9 +121,9 @@ class Sheet:
     def numbers(self, name: str) -> Floats:
         """NaN where blank."""
         values, unread = self._parsed(name)
-        self.refuse(name, unread, "is not a finite number. Correct the cell or leave it blank")
+        self.refuse(name, unread, "is not a finite number. Correct the cell")
         huge = np.abs(values) > 1e30
-        self.refuse(name, huge, "is too large. Correct the cell or leave it blank")
+        self.refuse(name, huge, "is too large. Correct the cell")
         return values.copy()
 
     def refuse(self, name: str, wrong: Bools, problem: str) -> None:

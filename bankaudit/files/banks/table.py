@@ -42,7 +42,11 @@ def bank_from_table(sheet: Sheet, options: BankOptions) -> Bank:
         if not columns.slopes:
             notes.append(f"{sheet.label} has no slopes, so it was read as a Rasch bank.")
         slopes, intercept = _logistic_parameters(sheet, columns, options, scale)
-        guessing = _guessing(sheet, columns, np.isfinite(intercept))
+        located = np.isfinite(intercept)
+        for name in filter(None, map(columns.roles.get, ("c", "upper", *columns.slopes))):
+            # Here a blank has a meaning of its own, which a failed look-up must not be given.
+            sheet.refuse(name, located & sheet.text(name).str.startswith("#"), "is an error cell")
+        guessing = _guessing(sheet, columns, located)
         covariance = error_covariance(sheet, columns, slopes, intercept, scale)
         bank = Bank(items, slopes, intercept, guessing, covariance=covariance)
         bank = replace(bank, model=model_of(bank), shrunk=shrunk_in(sheet, columns))
