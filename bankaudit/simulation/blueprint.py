@@ -1,6 +1,8 @@
 """Content quotas and enemy items: checked before the run, and laid out for the kernel."""
 
+import re
 import time
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -201,12 +203,18 @@ def _labels(column: str, pool: Bank) -> pd.Series:
     return values.convert_dtypes().astype("string").fillna("").str.strip()
 
 
+def _folded(label: str) -> str:
+    """For comparison: `Algebra.` is `algebra` and `1.0` is `1`, but `1.10` is not `1.1`."""
+    text = unicodedata.normalize("NFKC", label).casefold().strip().rstrip(".")
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", text)
+
+
 def _quotas(column: str, design: Design, pool: Bank) -> list[Quota]:
     labels = _labels(column, pool)
-    folded = labels.str.casefold().to_numpy(str)
+    folded = np.array([_folded(label) for label in labels])
     quotas, free = [], np.ones(pool.n_items, bool)
     for category, (least, most) in design.quotas[column].items():
-        inside = folded == category.strip().casefold()
+        inside = folded == _folded(category)
         if not inside.any():
             raise DesignError(
                 f"No usable item has {column}={category}. The categories are "
@@ -232,7 +240,7 @@ def _enemy_groups(design: Design, bank: Bank, pool: Bank) -> list[Ints]:
     """Sets of items of which a test may hold one."""
     sets: dict[str, list[str]] = {}
     for item, name in _entries(design.enemy_set_column, pool):
-        sets.setdefault(name.casefold(), []).append(item)
+        sets.setdefault(_folded(name), []).append(item)
     named = [*design.enemies, *_entries(design.enemy_column, pool), *sets.values()]
     if not named:
         return []

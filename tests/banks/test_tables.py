@@ -149,6 +149,11 @@ def test_naming_the_difficulty_does_not_make_a_rasch_bank(read):
     assert list(bank.parameters[0]) == [1.7, -0.85, 0.2]
 
 
+@pytest.mark.parametrize("header", ["ITEM,A,B,D", "item,a,b,d"])
+def test_without_guessing_a_column_d_of_ones_is_the_constant(read, header):
+    assert list(read(f"{header}\nq,2,0.5,1\n").parameters[0]) == [2, -1, 0]
+
+
 def test_an_intercept_beside_b_reveals_d(read):
     bank = read("item,a,b,intercept\np,1,1,-1.7\nq,2,-1,3.4\nr,1,2,-3.4\n")
     assert bank.slopes.ravel() == pytest.approx([1.7, 3.4, 1.7])

@@ -147,6 +147,14 @@ def test_unknown_columns_and_enemies_are_named():
         simulate(BANK, enemies=[["i1", "nobody"]])
 
 
+def test_a_category_is_the_same_however_it_was_typed():
+    areas = ["Algebra.", "\N{FULLWIDTH LATIN SMALL LETTER A}lgebra", "1.0", "1.10", "1.1", "11"]
+    table = pd.DataFrame({"ID": BANK.items[:6], "area": areas})
+    quotas = {"area": {"algebra": 2, "1": 1, "1.1": 1}}
+    log = simulate_log(BANK, "mi", attributes=table, quotas=quotas, length=4, examinees=20)
+    assert set(log.item) == {0, 1, 2, 4}
+
+
 def tight_blueprint(length):
     """Three columns of exact quotas, and three sets of enemies an item."""
     rng, bank = np.random.default_rng(1), make_bank(200)

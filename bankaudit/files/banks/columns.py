@@ -215,8 +215,8 @@ def _find_d(sheet: Sheet, columns: Columns, options: BankOptions) -> None:
                     f"{sheet.label}: column {name} could be a difficulty or an intercept. State "
                     f"which with --bank-column b={name} or --bank-column intercept={name}."
                 )
-        elif ones and "upper" not in roles and not capital and "intercept" not in roles:
-            role = "upper"
+        elif ones and not capital and "c" in roles and not {"upper", "intercept"} & set(roles):
+            role = "upper"  # no tool writes an upper asymptote without a lower one
         elif constant and "D" not in roles and len(set(values.round(1))) <= 2:
             role = "D"
         elif "intercept" not in roles and _is_intercept(sheet, name, roles.get("a"), roles["b"]):
