@@ -24,14 +24,14 @@ class Mismatch:
     fitted: Fitted
     scores: Scores
     """With `fitted`, at `raw_ratio`."""
-    optimism: float
-    """By what share a sound bank's `raw_ratio` may exceed 1, if it was fitted to this log."""
+    shrinkage: float
+    """How far a prior may have pulled the bank in, if it was fitted to this log (James-Stein)."""
 
     def is_large(self, already: float = 1.0) -> bool:
         """Whether both ratios, on top of one `already` applied, are far from 1 on one side."""
         low, high = _LEAST_RAW_RATIO, _LEAST_RATIO
         raw, ratio = self.raw_ratio * already, self.ratio * already
-        larger = raw >= low * (1 + self.optimism) and ratio >= high
+        larger = raw * (1 - self.shrinkage) >= low and ratio >= high
         return larger or (raw <= 1 / low and ratio <= 1 / high)
 
     def refitted(self, free: Bools) -> Fitted:
@@ -75,18 +75,18 @@ def best_ratio(baseline: Baseline, fitted: Fitted, free: Bools) -> Mismatch:
     information = bend * factor**2
     ratio = raw * (1 + _misfit(baseline, scores, ~free[:, -2]) / information)
     chi2 = 2 * (top.loglik - fitted.loglik)
-    optimism = _effective_parameters(baseline, scores, ~free[:, -2]) / information
-    return Mismatch(ratio, raw, ratio / np.sqrt(information), chi2, top, scores, optimism)
+    shrinkage = _fitted_here(scores, ~free[:, -2]) / information
+    return Mismatch(ratio, raw, ratio / np.sqrt(information), chi2, top, scores, shrinkage)
 
 
-def _effective_parameters(baseline: Baseline, scores: Scores, held: Bools) -> float:
-    """How many difficulties may have been fitted to this log: error times information, summed.
+def _fitted_here(scores: Scores, held: Bools) -> float:
+    """How many difficulties were fitted to this very log: the chi-square that they lack.
 
-    A prior pulls each difficulty in from its own log's optimum, so on that log a stretch seems
-    to fit better. The stretch's expected score is this number, as in Takeuchi's criterion.
+    A prior pulls each one in from its own log's optimum, so on that log a stretch fits better.
     """
-    _, information, error = scores.along(scores.shifting, baseline.covariance)
-    return float(np.fmin(error * information, 1)[held & (scores.n > 0)].sum())
+    tally = scores.tally
+    used = held & (tally.information > 0)
+    return max(float(np.sum(1 - tally.score[used] ** 2 / tally.information[used])), 0.0)
 
 
 def _misfit(baseline: Baseline, scores: Scores, held: Bools) -> float:
