@@ -23,8 +23,9 @@ from bankaudit.calibration.ignorability import (
 )
 from bankaudit.calibration.people import FEWEST_IN_GROUP, MOST_GROUPS, People, covariate_columns
 from bankaudit.calibration.routes import Routes, trace_routes
-from bankaudit.engine.logs import rebuilt
+from bankaudit.engine.logs import parts_of, rebuilt
 from bankaudit.errors import BankauditError, DesignError
+from bankaudit.model.arrays import Floats
 from bankaudit.model.bank import Bank
 from bankaudit.model.log import Log
 from bankaudit.model.wording import count, some
@@ -33,6 +34,7 @@ _FEWEST_ATTEMPTS = 10
 _MOST_TRIED = 3
 _MOST_LEVELS = 30
 _LEAST_LINK = 0.1
+_MOST_FROM_ANSWERS = 0.4  # of a column's variance among attempts with like items
 _STEPS_SHOWN = 10
 _CAVEAT = "Data can show that selection is not ignorable, but never prove that it is."
 
@@ -74,7 +76,8 @@ def selection(
     if cure is not None:
         cause = (
             f"The column {cure} cures it. If it was known before the test began, calibrate with "
-            f"--covariate {cure}, and give this audit the same option."
+            f"--covariate {cure}, and give this audit the same option. If it comes from this "
+            "test's own answers, do not: it would bias the slopes."
         )
     if len(candidates):
         tables["missingness_candidates"] = candidates
@@ -177,11 +180,11 @@ def _try_columns(
     """The person-level columns that best foretell the first items are tried as covariates."""
     log = routes.responses
     clues = [routes.late] if not log.has("position") else list(fork_clues(routes, people).values())
-    links, informed = {}, {}
+    links, informed, outcomes = {}, {}, _outcomes(routes)
     for name in log.attempts.columns.drop("person", errors="ignore"):
         try:
             terms = covariate_columns(log.attempts, name)
-            if len(terms) > _MOST_LEVELS:
+            if len(terms) > _MOST_LEVELS or _is_result(terms, outcomes):
                 continue
             informed[name] = people.with_covariates(terms)
         except BankauditError:  # blank, constant or already in the model
@@ -200,6 +203,32 @@ def _try_columns(
             cured = informed[name] if row["cures"] else None
         rows.append(row)
     return pd.DataFrame(rows, columns=["column", "link", "effect", "p", "cures"]), cured
+
+
+def _outcomes(routes: Routes) -> Floats:
+    """Per attempt: a constant, where its items lie, its share of right answers, and its length."""
+    log = routes.responses
+    (right,) = parts_of(log).joined(
+        lambda part: (np.add.reduceat(part.score, part.starts[:-1], dtype=float),)
+    )
+    places = np.ones(log.n_attempts), routes.own, routes.late
+    return np.column_stack([*places, right / log.lengths, log.lengths])
+
+
+def _is_result(terms: dict[str, Floats], outcomes: Floats) -> bool:
+    """Whether a column follows the answers too closely to have come before them, as a score does.
+
+    Such a column would seem to cure selection, by counting the answers twice. Among attempts
+    with like items, a start value says little more about how they went.
+    """
+    values = np.column_stack(list(terms.values()))
+
+    def unexplained(known: Floats) -> Floats:
+        rest: Floats = (values - known @ np.linalg.lstsq(known, values)[0]).var(axis=0)
+        return rest
+
+    before = unexplained(outcomes[:, :-2]) - 1e-9 * values.var(axis=0)
+    return bool((unexplained(outcomes) < (1 - _MOST_FROM_ANSWERS) * before).any())
 
 
 def _fan(routes: Routes) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from scipy.special import stdtr
 
 from bankaudit.audits.timing_checks import NEAR_CHANCE, Check, at_least, right_in_excess, share_of
 from bankaudit.engine.logs import parts_of
-from bankaudit.model.arrays import Floats
+from bankaudit.model.arrays import Bools, Floats, Ints, Values
 from bankaudit.model.log import Log
 from bankaudit.model.responses import Responses
 
@@ -18,6 +18,7 @@ _GUESSING_IN_LOG = 0.01
 _RUSH_AT_END = 0.02
 _RUSH_COST = 0.1
 _UNFINISHED = 0.2
+_CLEAR_Z = 3.0
 
 
 def _mean_over_attempts(values: Floats, weights: Floats) -> tuple[float, float, float]:
@@ -73,19 +74,38 @@ def speededness(attempts: pd.DataFrame, has_positions: bool) -> Check:
 
 
 def unfinished(log: Log) -> list[Check]:
-    def count(part: Responses) -> tuple[int]:
-        skips = part.skips
-        return (
-            0 if skips is None else skips["attempt"][skips["status"] == "not_reached"].nunique(),
-        )
-
-    (cut_short,), n = parts_of(log).total(count), log.n_attempts
-    if not cut_short:
+    if not any(parts_of(log).map(lambda part: len(_cut_short(part)))):
         return []
-    share = cut_short / n
+    given, right = log.item_counts()
+    easiness = right / np.maximum(given, 1)
+
+    def by_attempt(part: Responses) -> tuple[Values, ...]:
+        assert part.seconds is not None
+        sums = np.nan_to_num(part.seconds), part.score - easiness[part.item]
+        stopped = np.isin(np.arange(part.n_attempts), _cut_short(part))
+        return stopped, *(np.add.reduceat(x, part.starts[:-1], dtype=float) for x in sums)
+
+    (stopped, seconds, surplus), n = parts_of(log).joined(by_attempt), log.n_attempts
+    share = stopped.mean()
     found = f"{share:.1%} of attempts did not reach the last item."
+    ruled = _stopped_by_answers(stopped, seconds, surplus / log.lengths)
+    if ruled:
+        found += " They had time left and answered unlike the rest, as under a stopping rule."
     row = {"n": n, "effect": share, "se": np.sqrt(share * (1 - share) / n), "if_ok": found}
-    row["if_flag"] = f"{found} Allow more time, or shorten the test."
-    return [
-        Check("unfinished", at_least(cut_short, n, _UNFINISHED), n >= _LEAST_ATTEMPTS, True, row)
-    ]
+    row["if_flag"] = f"{found} If time ran out, allow more, or shorten the test."
+    p = at_least(stopped.sum(), n, _UNFINISHED)
+    return [Check("unfinished", p, n >= _LEAST_ATTEMPTS, not ruled, row)]
+
+
+def _cut_short(part: Responses) -> Ints:
+    if part.skips is None:
+        return np.empty(0, int)
+    return np.asarray(part.skips["attempt"][part.skips["status"] == "not_reached"], int)
+
+
+def _stopped_by_answers(stopped: Bools, seconds: Floats, success: Floats) -> bool:
+    """Whoever meets a time limit has used more time than those who finished within it."""
+    if stopped.all() or np.median(seconds[stopped]) >= np.median(seconds[~stopped]):
+        return False
+    terms = (stopped - stopped.mean()) * (success - success.mean())
+    return bool(abs(terms.sum()) > _CLEAR_Z * np.linalg.norm(terms))

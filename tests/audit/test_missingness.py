@@ -9,7 +9,7 @@ from click.testing import CliRunner
 import bankaudit
 from bankaudit.cli.audit import command
 from bankaudit.errors import InputError
-from benchmarks.error_rates.designs import booklets, with_omits
+from benchmarks.error_rates.designs import booklets, multistage, with_omits
 from benchmarks.error_rates.missingness import with_hint
 from benchmarks.error_rates.scenarios import as_responses
 from tests.audit.planted import answers_to, fixed_form, form_bank, replication, rows_of
@@ -78,6 +78,14 @@ def test_the_column_that_cures_is_named_even_with_a_bank_from_the_same_log():
         "site": False,
     }
     assert verdict(audited(hinted(), bank, covariates="hint")).status == "ok"
+
+
+def test_the_tests_own_score_is_never_advised_as_a_covariate():
+    log, truth = multistage(np.random.default_rng(0), 2000, hint=0.5)
+    final = bankaudit.score(log, truth)["theta"].to_numpy()
+    result = audited(replace(log, attempts=log.attempts.assign(final=final)), truth)
+    assert verdict(result).cure == "hint"
+    assert list(result.tables["missingness_candidates"]["column"]) == ["hint"]
 
 
 @cache

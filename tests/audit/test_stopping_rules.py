@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import bankaudit
-from benchmarks.error_rates.stopping import RULES, answered, ruled_form
+from benchmarks.error_rates.stopping import ITEMS, RULES, answered, ruled_form
 from tests.audit.planted import rows_of
 
 
@@ -45,3 +45,13 @@ def test_gaps_that_weaker_people_choose_are_flagged():
     log, bank = ruled_form(np.random.default_rng(0), None, 1000)
     (row,) = rows_of(bankaudit.audit("missingness", answered(log), bank), "absent").itertuples()
     assert row.status == "flag" and "not missing at random" in row.reason
+
+
+@pytest.mark.parametrize("cause", ["four wrong in a row", "twenty right in all", "time"])
+def test_more_time_is_advised_only_where_time_ran_out(cause):
+    rng = np.random.default_rng(2)
+    seconds = rng.lognormal(3, 0.4, (1000, ITEMS)) * rng.lognormal(0, 0.3, (1000, 1))
+    log, _ = ruled_form(rng, RULES.get(cause, lambda *_: seconds.cumsum(axis=1) < 850), 1000)
+    log["time"] = np.where(log["status"] == "answered", seconds.ravel(), np.nan)
+    (row,) = rows_of(bankaudit.audit("timing", log), "unfinished").itertuples()
+    assert row.effect > 0.3 and (row.status == "flag") == (cause == "time")
