@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from bankaudit.audits.findings import finding_rows
-from bankaudit.engine.logs import parts_of
-from bankaudit.model.arrays import Bools, Floats, Ints, Values
+from bankaudit.audits.gathering import on_whole
+from bankaudit.model.arrays import Floats, Ints, Values
 from bankaudit.model.log import Log
 from bankaudit.model.responses import Responses
 
 CHECK = "common_trait"
 
-_MOST_RESPONSES = 200_000
+_MOST_RESPONSES = 100_000
 _FEWEST_ATTEMPTS = 50
 _NEGLIGIBLE = 0.02  # the correlation of two items with slopes of 0.3
 _CLEAR_Z = 3.0
@@ -31,14 +31,11 @@ def nothing_in_common(log: Log) -> pd.DataFrame | None:
     """
     if log.n_attempts < _FEWEST_ATTEMPTS:
         return None
-    sample = _Residuals(log)
-    products = sample.pair_sums(sample.residual)
-    scale = max(float(sample.pair_sums(sample.sd).sum()), 1e-9)
-    mean, se = products.sum() / scale, np.linalg.norm(products) / scale
-    if not se or abs(mean) + _CLEAR_Z * se > _NEGLIGIBLE:
+    lots = np.random.default_rng(0).random(log.n_attempts)
+    keep = lots <= max(_MOST_RESPONSES / log.n_responses, lots.min())
+    if (found := on_whole(log.keep_attempts(keep), _negligible_correlation)) is None:
         return None
-    if max(abs(_selection_z(sample)), _factor_z(sample)) > _CLEAR_Z:
-        return None
+    mean, se = found
     reason = (
         "These items measure nothing in common: answers to two of them correlate "
         f"{mean:z.3f} on average. Check the score and person columns before acting on any other "
@@ -47,23 +44,26 @@ def nothing_in_common(log: Log) -> pd.DataFrame | None:
     return finding_rows(CHECK, n=log.n_attempts, effect=mean, se=se, flag=True, if_flag=reason)
 
 
+def _negligible_correlation(responses: Responses) -> tuple[float, float] | None:
+    """The mean correlation and its standard error; None if the items may share a trait."""
+    sample = _Residuals(responses)
+    products = sample.pair_sums(sample.residual)
+    scale = max(float(sample.pair_sums(sample.sd).sum()), 1e-9)
+    mean, se = float(products.sum() / scale), float(np.linalg.norm(products) / scale)
+    if not se or abs(mean) + _CLEAR_Z * se > _NEGLIGIBLE:
+        return None
+    return (mean, se) if max(abs(_selection_z(sample)), _factor_z(sample)) <= _CLEAR_Z else None
+
+
 class _Residuals:
-    """Each response of a sample of attempts, less its item's share of right answers."""
+    """Each response, less its item's share of right answers."""
 
-    def __init__(self, log: Log) -> None:
-        def of_part(part: Responses, keep: Bools) -> tuple[Values, ...]:
-            kept = keep.repeat(part.lengths)
-            return part.item[kept], part.score[kept]
-
-        lots = np.random.default_rng(0).random(log.n_attempts)
-        keep = lots <= max(_MOST_RESPONSES / log.n_responses, lots.min())
-        item, score = parts_of(log).joined(of_part, keep)
-        self.lengths = log.lengths[keep]
-        self.attempt = np.arange(len(self.lengths)).repeat(self.lengths)
-        self.item: Ints = pd.factorize(item)[0]
+    def __init__(self, responses: Responses) -> None:
+        self.lengths, self.attempt = responses.lengths, responses.attempt_index().astype(np.intp)
+        self.item: Ints = pd.factorize(responses.item)[0]
         self.n = np.bincount(self.item)
-        share = (self.by_item(score) / self.n)[self.item]
-        self.residual, self.sd = score - share, np.sqrt(share * (1 - share))
+        share = (self.by_item(responses.score) / self.n)[self.item]
+        self.residual, self.sd = responses.score - share, np.sqrt(share * (1 - share))
 
     def by_item(self, values: Values) -> Floats:
         return np.bincount(self.item, values).astype(float)

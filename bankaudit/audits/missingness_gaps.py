@@ -9,9 +9,9 @@ gaps so far. So the residuals, weighted by those gaps, make a martingale score t
 import numpy as np
 from scipy.special import ndtri
 
+from bankaudit.audits.gathering import on_whole
 from bankaudit.audits.missingness_fits import Reference
 from bankaudit.calibration.ignorability import thinned
-from bankaudit.engine.logs import parts_of
 from bankaudit.model.arrays import Floats, Ints
 from bankaudit.model.curves import probability
 from bankaudit.model.responses import Responses
@@ -28,11 +28,14 @@ def later_answers_z(reference: Reference, form: Ints) -> float:
     NaN if attempts do not share an order, which leaves it unknown what came before a gap.
     """
     log = reference.log.keep_attempts(thinned(reference.log, reference.people, _MOST_ATTEMPTS))
-    score, turn = parts_of(log).joined(lambda part: _tables(part, form))
+    parameters, nodes = reference.parameters[form], _nodes(reference.cohort.covs.mean(axis=0))
+    return on_whole(log, lambda sample: _score_test(*_tables(sample, form), parameters, nodes))
+
+
+def _score_test(score: Ints, turn: Ints, parameters: Floats, nodes: Floats) -> float:
     if (order := _order_given(score, turn)) is None:
         return np.nan
-    score, parameters = score[:, order], reference.parameters[form[order]]
-    nodes = _nodes(reference.cohort.covs.mean(axis=0))
+    score, parameters = score[:, order], parameters[order]
     posterior = np.ones((len(score), len(nodes)))
     gaps, terms = np.zeros((2, len(score)))
     for answers, (*slopes, intercept, guessing) in zip(score.T, parameters, strict=True):
