@@ -78,7 +78,7 @@ def read_key(options: LogOptions) -> AnswerKey:
             given, ["item", *_KEY_NAMES], encoding=options.key_encoding or options.encoding
         )
     except InputError as error:
-        error.args = (re.sub("for a log, (.*)--encoding", r"or \1--key-encoding", str(error)),)
+        error.args = (str(error).replace("--encoding", "--key-encoding"),)
         raise
     name, columns = table.attrs["name"], {plain_name(x): x for x in table.columns}
     ids = [*map(plain_name, " ".join(SPELLINGS["item"]).split()), "id", ""]
