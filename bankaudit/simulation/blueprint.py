@@ -174,7 +174,8 @@ class Blueprint:
         rows = [np.arange(self.size), *(quota.items for quota in quotas), *enemies]
         least = [length, *(quota.least for quota in quotas), *[0] * len(enemies)]
         most = [length, *(quota.most for quota in quotas), *[1] * len(enemies)]
-        items, starts = np.concatenate(rows), np.cumsum([0, *map(len, rows)])
+        items = np.concatenate(rows).astype(np.int32)  # all that SciPy 1.13's solver takes
+        starts = np.cumsum([0, *map(len, rows)], dtype=np.int32)
         matrix = csr_array((np.ones(len(items)), items, starts), (len(rows), self.size))
         return milp(
             np.zeros(self.size),
