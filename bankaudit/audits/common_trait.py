@@ -16,11 +16,11 @@ from bankaudit.model.responses import Responses
 
 CHECK = "common_trait"
 
-_MOST_RESPONSES = 100_000
+_MOST_RESPONSES = 50_000
 _FEWEST_ATTEMPTS = 50
 _NEGLIGIBLE = 0.02  # the correlation of two items with slopes of 0.3
 _CLEAR_Z = 3.0
-_POWER_STEPS = 20
+_POWER_STEPS = 12
 
 
 def nothing_in_common(log: Log) -> pd.DataFrame | None:
@@ -52,7 +52,9 @@ def _negligible_correlation(responses: Responses) -> tuple[float, float] | None:
     mean, se = float(products.sum() / scale), float(np.linalg.norm(products) / scale)
     if not se or abs(mean) + _CLEAR_Z * se > _NEGLIGIBLE:
         return None
-    return (mean, se) if max(abs(_selection_z(sample)), _factor_z(sample)) <= _CLEAR_Z else None
+    if abs(_selection_z(sample)) > _CLEAR_Z or _factor_z(sample) > _CLEAR_Z:
+        return None
+    return mean, se
 
 
 class _Residuals:

@@ -1,5 +1,7 @@
 """Whether an item changed within the log, and when, from its cumulative score."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from bankaudit.audits.comparison.verdicts import unskewed
@@ -55,12 +57,15 @@ def onset_interval(stream: Stream) -> tuple[int, int]:
     return int(places[0]), len(stream.score) - 2 if plausible[-1] else int(places[-1])
 
 
+@lru_cache(maxsize=8)  # an item's onset and its interval share it
 def _gain(stream: Stream) -> Floats:
     """Twice the log likelihood of: as banked up to here, and at a level of its own afterwards."""
     head = slice(max(len(stream.score) - _LEAST_SINCE, 1))
     score, information = stream.score[head], stream.information[head]
     after = (stream.score[-1] - score) ** 2 / np.maximum(stream.information[-1] - information, 1e-9)
     gain: Floats = after + 2 * explained(stream.error, score, information)
+    if np.ptp(gain) <= _PLAUSIBLE:
+        return gain  # every date is plausible already
     return gain / _dispersion(stream, int(gain.argmax()))
 
 

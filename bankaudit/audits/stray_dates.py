@@ -68,7 +68,10 @@ def _days(stamps: Dates) -> Ints:
 
 def _by_day(part: Responses) -> pd.Series:
     stamps = _stamps(part)
-    return pd.Series(_days(stamps[~np.isnat(stamps)])).value_counts()
+    days = _days(stamps[~np.isnat(stamps)])
+    first = days.min() if len(days) else 0
+    counts = np.bincount(days - first)
+    return pd.Series(counts[counts > 0], first + np.flatnonzero(counts))
 
 
 def _strays(counts: pd.Series) -> Bools:

@@ -98,9 +98,10 @@ def _remote(baseline: Baseline, scores: Scores) -> Bools:
     flat = (slope < typical / _ODD_SLOPE) & (steepening**2 >= _CLEAR_Z**2 * information)
     guessing, n = baseline.parameters[:, -1], np.maximum(scores.n, 1)
     known = (scores.expected / n - guessing) / (1 - guessing)
-    surplus = baseline.log.item_counts()[1] - scores.expected
-    surprising = surplus**2 > _CLEAR_Z**2 * (1 + scores.expected * (1 - scores.expected / n))
-    unreachable = (np.minimum(known, 1 - known) < _OUT_OF_REACH) & surprising
+    unreachable = (np.minimum(known, 1 - known) < _OUT_OF_REACH) & (scores.n > 0)
+    if unreachable.any():
+        surplus = baseline.log.item_counts()[1] - scores.expected
+        unreachable &= surplus**2 > _CLEAR_Z**2 * (1 + scores.expected * (1 - scores.expected / n))
     remote: Bools = (slope > _ODD_SLOPE * typical) | flat | unreachable
     return remote
 
