@@ -176,7 +176,7 @@ class _Dialect:
             swallows = (2 * (marks - in_prose) >= width - 1) & (unclosed | (marks >= width - 1))
             if (swallows := swallows & pc.match_substring_regex(cells, "[\r\n]")).any():
                 raise self._fault(first_row + int(swallows.argmax()), _STRAY_QUOTE + _IF_MEANT)
-        if self.quotes != "literal" and b' "' in data:  # Arrow sees no quoting after a space
+        if self.quotes != "literal" and b'"' in data:  # Arrow sees no quoting after a space
             bare = pc.replace_substring_regex(cells, '^ +"((?:[^"]|"")*)" *$', r"\1")
             cells = pc.if_else(pc.equal(bare, cells), cells, pc.replace_substring(bare, '""', '"'))
         return pc.utf8_ltrim(cells, " ") if self.spaced else cells

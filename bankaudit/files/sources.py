@@ -25,15 +25,11 @@ class Block:
 
 
 @dataclass(frozen=True, eq=False)
-class Header:
+class Source:
     name: str
     names: list[str]
     head: dict[int, pa.Array]
     """The first few rows."""
-
-
-@dataclass(frozen=True, eq=False)
-class Source(Header):
     blocks: Callable[[Sequence[int]], Iterator[Block]]
     """Takes the numbers of the columns that are wanted."""
     first_row: int = 1

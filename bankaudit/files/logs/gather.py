@@ -61,7 +61,7 @@ def gather(source: Source, plan: Plan, options: LogOptions) -> Rows:
     if not part.size:
         raise InputError(f"{source.name} has a header but no responses.")
     columns, others = ({name: x[name].finish() for name in x} for x in (by_role, by_name))
-    rows = Rows(columns, others, [part], varying=plan.varying)
+    rows = Rows(columns, others, [part])
     pa.default_memory_pool().release_unused()
     limits.refuse_past(limits.ITEMS, len(rows["item"].labels), "items", source.name, _SWAP)
     if part.short_rows:

@@ -1,9 +1,6 @@
 """Person-level columns: found attempt by attempt, then spelled and typed for the log as a whole."""
 
-import unicodedata
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +11,7 @@ import pyarrow.compute as pc
 from bankaudit.errors import InputError
 from bankaudit.files.cells import plain_name, plain_numbers, read_numbers
 from bankaudit.files.logs.attempts import stretches
-from bankaudit.files.logs.columns import Coded, joined_text
+from bankaudit.files.logs.columns import Coded, joined_text, look_up, to_numpy
 from bankaudit.files.logs.rows import Places, Rows
 from bankaudit.model.arrays import Ints
 from bankaudit.model.wording import some
@@ -22,18 +19,8 @@ from bankaudit.model.wording import some
 _MOST_SPELLINGS = 10_000
 """A column with more values holds ids rather than groups, and letter case tells those apart."""
 
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    """What a run of attempts shows of a column that may describe the person."""
-
-    values: Coded | None
-    """Each attempt's. None if they change within one."""
-    changes: Places | None
-    """The first row that differs from the rest of its attempt."""
-    changes_beyond_case: Places | None
-    spellings: Counter[str] | None
-    """Rows per value, if spellings are to be merged."""
+Candidate = Coded | Places
+"""In a run of attempts, a column's value for each; or the first row at which it changes in one."""
 
 
 def used_columns(others: dict[str, Any], wanted: Sequence[str]) -> set[str | None]:
@@ -44,26 +31,27 @@ def used_columns(others: dict[str, Any], wanted: Sequence[str]) -> set[str | Non
 def candidates(rows: Rows, starts: Ints, wanted: Sequence[str]) -> dict[str, Candidate]:
     used = used_columns(rows.others, wanted)
     return {
-        name: _candidate(rows, column, starts, name in used)
-        for name, column in rows.others.items()
-        if name in used or name not in rows.varying
+        name: _candidate(rows, column, starts, name in used) for name, column in rows.others.items()
     }
 
 
 def _candidate(rows: Rows, column: Coded, starts: Ints, used: bool) -> Candidate:
-    # Exports often give a group on an attempt's first row only.
-    codes, row = _per_attempt(column, starts, allow_gaps=used)
-    changes = None if row is None else rows.places([row])
-    spellings = None
-    if used and np.count_nonzero(counts := column.counts()) <= _MOST_SPELLINGS:
-        labels = column.labels.filter(counts > 0).to_pylist()
-        spellings = Counter(dict(zip(labels, counts[counts > 0].tolist(), strict=True)))
-        if row is not None:
-            column = _one_spelling(column.trimmed(), _usual(spellings))
-            codes, row = _per_attempt(column, starts, allow_gaps=True)
-    if row is not None:
-        return Candidate(None, changes, rows.places([row]), spellings)
-    return Candidate(Coded(codes, column.labels).trimmed(), changes, None, spellings)
+    """A column that is `used` may change in letter case, and may have gaps, as exports often give
+    a group on an attempt's first row only."""
+    if used:  # in order, so that an attempt's greatest code is not a gap
+        ranks = to_numpy(pc.rank(column.labels)).astype(np.int32) - 1
+        column = Coded(look_up(ranks, column.codes), column.labels.sort())
+        folded, filled = _folded(column), to_numpy(pc.not_equal(column.labels, ""))
+    values = []
+    for part, lengths in stretches(starts):
+        codes = column.codes[part]
+        values.append(np.maximum.reduceat(codes, np.cumsum(lengths) - lengths))
+        differs = codes != (expected := np.repeat(values[-1], lengths))
+        if used and differs.any():
+            differs = filled[codes] & (folded[codes] != folded[expected])
+        if differs.any():
+            return rows.places([part.start + int(differs.argmax())])
+    return Coded(np.concatenate(values), column.labels).trimmed()
 
 
 def people_table(
@@ -73,11 +61,14 @@ def people_table(
     people = {x: _text(outline[x]) for x in ("person", "attempt") if x in outline}
     asked = _asked(wanted, list(people), found[0])
     for name in (x for x in found[0] if all(x in each for each in found)):
-        values = _settled([each[name] for each in found], name, outline.notes)
-        if isinstance(values, Coded):
+        runs: list[Any] = [each[name] for each in found]
+        if (changes := next((run for run in runs if isinstance(run, Places)), None)) is None:
+            values = joined_text(runs)
+            if name in ("group", *asked.values()):
+                values = _commonest_spelling(values, name, outline.notes)
             people[name] = _text(values) if name == "group" else _typed(values)
             continue
-        said = f"{name} changes within an attempt ({values}), so it cannot describe the person"
+        said = f"{name} changes within an attempt ({changes}), so it cannot describe the person"
         if name in asked.values():
             raise InputError(f"{said}. Correct it, or use another column.")
         if name == "group":
@@ -101,46 +92,22 @@ def _asked(wanted: Sequence[str], ids: list[str], others: dict[str, Any]) -> dic
     return {x: x if x in others else names.get(plain_name(x)) for x in wanted}
 
 
-def _settled(runs: list[Candidate], name: str, notes: list[str]) -> Coded | Places:
-    """Each attempt's value, or else the first row at which one changes."""
-    spellings: Counter[str] = Counter()
-    for run in runs:
-        spellings.update(run.spellings or {})
-    merged = len(spellings) <= _MOST_SPELLINGS and all(run.spellings for run in runs)
-    usual = _usual(spellings) if merged else {}
-    if respelled := any(label != spelling for label, spelling in usual.items()):
+def _folded(column: Coded) -> Ints:
+    """A number for each label, which those that differ only in letter case share."""
+    lower = pc.utf8_lower(pc.utf8_upper(pc.utf8_normalize(column.labels, "NFKD")))
+    return to_numpy(lower.dictionary_encode().indices)
+
+
+def _commonest_spelling(column: Coded, name: str, notes: list[str]) -> Coded:
+    """`north` and `North` are one group."""
+    if len(column.labels) > _MOST_SPELLINGS:
+        return column
+    spellings = pd.DataFrame({"attempts": column.counts(), "label": column.labels.to_pylist()})
+    ranked = spellings.assign(group=_folded(column)).sort_values(["attempts", "label"])
+    usual = ranked.groupby("group")["label"].transform("last").sort_index()
+    if not usual.equals(spellings["label"]):
         notes.append(f"Values of {name} that differ only in letter case count as one.")
-    for run in runs:
-        if changes := run.changes_beyond_case if merged else run.changes:
-            return changes
-    values = joined_text(run.values for run in runs if run.values is not None)
-    return _one_spelling(values, usual) if respelled else values
-
-
-def _usual(spellings: Counter[str]) -> dict[str, str]:
-    """`north` and `North` are one group, which takes the commoner spelling."""
-    folded = {label: unicodedata.normalize("NFKC", label).casefold() for label in spellings}
-    ranked = sorted(spellings, key=lambda label: (spellings[label], label))
-    commonest = {folded[label]: label for label in ranked}
-    return {label: commonest[folded[label]] for label in spellings}
-
-
-def _one_spelling(column: Coded, usual: dict[str, str]) -> Coded:
-    return column.relabelled(pa.array([usual[x] for x in column.labels.to_pylist()], pa.string()))
-
-
-def _per_attempt(column: Coded, starts: Ints, allow_gaps: bool) -> tuple[Ints, int | None]:
-    """Each attempt's value, or else the first row that differs from the rest of its attempt."""
-    empty = pc.index(column.labels, "").as_py() if allow_gaps else -1
-    values = []
-    for part, lengths in stretches(starts):
-        codes = column.codes[part]
-        codes = codes if empty < 0 else np.where(codes == empty, -1, codes)
-        value = np.maximum.reduceat(codes, np.cumsum(lengths) - lengths)
-        if (differs := (codes != np.repeat(value, lengths)) & (codes >= 0)).any():
-            return value, part.start + int(differs.argmax())
-        values.append(np.where(value < 0, empty, value))
-    return np.concatenate(values), None
+    return column.relabelled(pa.array(usual, pa.string()))
 
 
 def _text(column: Coded) -> pd.Series:

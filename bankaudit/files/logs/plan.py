@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from bankaudit.errors import InputError
 from bankaudit.files import limits
@@ -26,7 +26,7 @@ from bankaudit.files.logs.wide import (
     find_times,
     is_declared_wide,
 )
-from bankaudit.files.sources import Header, Source
+from bankaudit.files.sources import Source
 from bankaudit.model.wording import some
 
 
@@ -39,7 +39,7 @@ class Request:
     columns: Sequence[str] | None = None
     """The person-level columns that must be read. None: read every column, as for a store."""
     holds: str = "responses"
-    """`responses`, `times`, `either`, or `store`."""
+    """`responses`, `times`, or `either`."""
     alone: bool = True
     """Whether this is the only input, so that every column the options name must be in it."""
 
@@ -48,16 +48,10 @@ class Request:
 class Plan:
     roles: dict[str, int]
     others: dict[str, int]
-    varying: set[str]
     wide: ItemColumns | None
     holds: str
-    conditions: Sequence[tuple[int, str, bool]] = ()
+    conditions: list[tuple[int, str, bool]]
     """A column, a pattern, and whether the rows that are wanted match it."""
-
-
-def store_plan(header: Header, request: Request) -> Plan:
-    roles = {name: k for k, name in enumerate(header.names) if name in LONG_ROLES}
-    return _with_others(header, request, roles, None, "store")
 
 
 def make_plan(source: Source, request: Request) -> Plan:
@@ -90,8 +84,10 @@ def make_plan(source: Source, request: Request) -> Plan:
             raise no_column(role, names, options, source.name)
     if wide and holds != "times" and options.columns.get("time") == "":
         wide.blocks.pop("time", None)
-    plan = _with_others(source, request, roles, wide, holds)
-    return replace(plan, conditions=_conditions(source, options.only_rows, holds))
+    # In a table with a row per item, any other column is about the item.
+    about_people = holds != "times" and not (wide and wide.across == "person")
+    others = _other_columns(source, request, roles, wide) if about_people else {}
+    return Plan(roles, others, wide, holds, _conditions(source, options.only_rows, holds))
 
 
 def _conditions(
@@ -177,10 +173,11 @@ def _refuse_button_as_score(source: Source, options: LogOptions, roles: dict[str
             raise ambiguous("response", [chosen, name], source.name)
 
 
-def _with_others(
-    source: Header, request: Request, roles: dict[str, int], wide: ItemColumns | None, holds: str
-) -> Plan:
-    options, others, varying = request.options, {}, set()
+def _other_columns(
+    source: Source, request: Request, roles: dict[str, int], wide: ItemColumns | None
+) -> dict[str, int]:
+    """Those that are kept without a role. The group is moved from `roles` to be among them."""
+    options, others = request.options, {}
     if "group" in roles:
         others["group"] = roles.pop("group")
     used = {*roles.values(), *(wide.columns if wide else ())}
@@ -194,21 +191,18 @@ def _with_others(
         raise InputError(f"{source.name} has no column {some(absent)} (--keep-columns).")
     for k, name in enumerate(source.names):
         wanted = plain_name(name) in asked
-        if k in used or not name or holds == "times" or (only_asked and not wanted):
-            continue
-        if wide and wide.across == "person":  # the other columns are about the item
+        if k in used or not name or (only_asked and not wanted):
             continue
         skippable = request.columns is not None and not (wanted or wide or options.attempt_gap)
         if skippable and _varies_in_head(source, roles, k):
-            varying.add(name)
             continue
         while name.casefold() in (*ROLES, *map(str.casefold, others)):
             name = f"original_{name}"
         others[name] = k
-    return Plan(roles, others, varying, wide, holds)
+    return others
 
 
-def _varies_in_head(source: Header, roles: dict[str, int], column: int) -> bool:
+def _varies_in_head(source: Source, roles: dict[str, int], column: int) -> bool:
     """A column such as a row id would be costly to hold, and is of no use for analysis."""
     keys = [roles[role] for role in ("person", "attempt") if role in roles]
     cells = [[x.strip() for x in as_text(source.head[k]).to_pylist()] for k in (*keys, column)]

@@ -104,8 +104,6 @@ class Rows:
     notes: list[str] = field(default_factory=list)
     idle_items: set[str] = field(default_factory=set)
     """Items that the log names, though nobody may have a score on them."""
-    varying: set[str] = field(default_factory=set)
-    """Other columns that were left unread, as they change within an attempt."""
     replaced: list["Rows"] = field(default_factory=list)
     """A store's rows as they were, where a later file has overruled them."""
     origin: Ints | None = None
@@ -213,7 +211,6 @@ def end_to_end(logs: list[Rows]) -> Rows:
         whole.parts += log.parts
         whole.notes += [note for note in log.notes if note not in whole.notes]
         whole.idle_items |= log.idle_items
-        whole.varying |= log.varying
     for group in ("columns", "others"):
         for name in dict.fromkeys(name for log in logs for name in getattr(log, group)):
             pieces = [getattr(log, group).pop(name, None) for log in logs]

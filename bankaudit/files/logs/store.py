@@ -13,12 +13,12 @@ from typing import Any
 
 from bankaudit.engine.workers import in_order
 from bankaudit.errors import InputError
+from bankaudit.files.cells import plain_name
 from bankaudit.files.logs.options import LogOptions
-from bankaudit.files.logs.plan import Request, store_plan
+from bankaudit.files.logs.roles import LONG_ROLES
 from bankaudit.files.logs.rows import Part, Rows
 from bankaudit.files.logs.store_file import MANIFEST, RowNumbers, StoreFile
 from bankaudit.files.logs.times import median_time
-from bankaudit.files.sources import Header
 from bankaudit.files.text import printable
 
 FORMAT_VERSION = 1
@@ -71,14 +71,14 @@ class Store:
             raise InputError(f"{self.folder} already has attempts, so --attempt-gap cannot apply.")
         return replace(options, **{x: saved.get(x) for x in RULES if getattr(options, x) is None})
 
-    def select(self, columns: Sequence[str] | None = None, keep: Any = None) -> Selection:
-        """`columns` is as in `Request`, and `keep` as in `LogOptions.keep_columns`."""
-        name, names = printable(self.folder.resolve().name), self.file.names
-        header = Header(name, names, dict(enumerate(map(self.file.head, names))))
-        request = Request(LogOptions(keep_columns=keep), None, columns, "store", False)
-        plan = store_plan(header, request)
-        roles = {"outcome" if x == "response" else x: x for x in plan.roles if x != "status"}
-        return Selection(self.file, name, roles, {x: names[k] for x, k in plan.others.items()})
+    def select(self, keep: Sequence[str] | None = None) -> Selection:
+        """The roles and the group, with the other columns in `keep`, or else all of them."""
+        names, kept = self.file.names, {"group", *map(plain_name, keep or ())}
+        stored = [name for name in names if name in LONG_ROLES and name not in ("status", "group")]
+        roles = {"outcome" if name == "response" else name: name for name in stored}
+        rest = [name for name in names if name not in (*stored, "status")]
+        others = {name: name for name in rest if keep is None or plain_name(name) in kept}
+        return Selection(self.file, printable(self.folder.resolve().name), roles, others)
 
     def rows(self, selection: Selection | None = None) -> Rows:
         """Every row at once."""

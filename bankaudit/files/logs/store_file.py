@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -113,17 +114,16 @@ class StoreFile:
         return values
 
     def plainly_varies(self, name: str, rows: RowNumbers, starts: Ints) -> bool:
-        """Whether a bulky column, such as free text, is seen to change within an attempt. That
-        shows after a few rows, and spares reading the rest."""
+        """Whether a column is seen to change within an attempt, which spares reading the rest of
+        it. Only a bulky one, such as free text, is followed past its first rows."""
         column, edges, first = self.names.index(name), self.group_edges(), 0
         groups = range(*np.searchsorted(edges, [rows[0], rows[-1]], side="right") - [1, 0])
         size = sum(
             self.metadata.row_group(k).column(column).total_uncompressed_size for k in groups
         )
-        if size < _BULKY_BYTES * (edges[groups.stop] - edges[groups.start]):
-            return False
+        bulky = size >= _BULKY_BYTES * (edges[groups.stop] - edges[groups.start])
         with reading_parquet(self.path):
-            for cells in self._cells(name, rows, coded=False):
+            for cells in islice(self._cells(name, rows, coded=False), None if bulky else 1):
                 changes = first + 1 + np.flatnonzero(np.diff(Coded.of(cells).codes))
                 if (starts[np.searchsorted(starts, changes)] != changes).any():
                     return True

@@ -24,7 +24,7 @@ def applied_to_store(
     keep = options.keep_columns
     if options.pseudonym_key is not None and store.manifest["pseudonym_check"] is None:
         keep = keep or ()
-    selection = store.select([*columns, *filter(None, renames.values())], keep)
+    selection = store.select(None if keep is None else [*keep, *columns, *renames.values()])
     roles, others = dict(selection.roles), dict(selection.others)
     for role, name in renames.items():
         if name in others:

@@ -1,8 +1,6 @@
 """Valid rows written as a store's Parquet file."""
 
 import json
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +9,7 @@ import pyarrow as pa
 
 from bankaudit import progress
 from bankaudit.files.logs.columns import Coded
+from bankaudit.files.logs.gather import streamed
 from bankaudit.files.logs.rows import NO_POSITION, OMITTED, STATUSES, Rows
 from bankaudit.files.logs.store_file import MANIFEST
 from bankaudit.files.outputs import replacing
@@ -42,7 +41,8 @@ def write_rows(rows: Rows, path: Path, manifest: dict[str, Any] | None = None) -
             store_schema=False,  # so that readers get plain text columns
         ) as writer,
     ):
-        for table in _row_groups(rows, statuses):
+        groups = (slice(x, x + _GROUP_ROWS) for x in range(0, len(rows), _GROUP_ROWS))
+        for table in streamed(lambda group: _table(rows, group, statuses), groups, ahead=1):
             writer.write_table(table, _GROUP_ROWS)
             advance(table.num_rows)
         if manifest is not None:
@@ -53,17 +53,6 @@ def _plain_columns(rows: Rows) -> set[str]:
     """A dictionary has to be read whole, and saves nothing if most cells differ."""
     unique = {name for name, x in rows.others.items() if 2 * len(x.labels) > len(x) > _GROUP_ROWS}
     return {"time", "timestamp", *unique}
-
-
-def _row_groups(rows: Rows, statuses: bool) -> Iterator[pa.Table]:
-    """Each is made ready while the one before is being written."""
-    with ThreadPoolExecutor(1) as ahead:
-        coming = ahead.submit(_table, rows, slice(0, _GROUP_ROWS), statuses)
-        for first in range(_GROUP_ROWS, len(rows), _GROUP_ROWS):
-            ready = coming.result()
-            coming = ahead.submit(_table, rows, slice(first, first + _GROUP_ROWS), statuses)
-            yield ready
-        yield coming.result()
 
 
 def _table(rows: Rows, part: slice, statuses: bool) -> pa.Table:
