@@ -44,7 +44,9 @@ def as_arrow(values: Any) -> pa.Array:
             values = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
         values = pa.array([cell_text(value) for value in values], pa.string())
-    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+    if isinstance(values, pa.ChunkedArray):
+        return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+    return values
 
 
 def cell_text(value: Any) -> str:

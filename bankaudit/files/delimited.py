@@ -2,7 +2,6 @@
 
 import csv
 import re
-from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -16,14 +15,14 @@ import pyarrow.csv
 
 from bankaudit.errors import InputError
 from bankaudit.files import limits
+from bankaudit.files.cells import as_arrow
 from bankaudit.files.sources import HEAD_ROWS, Block, Source, find_header
 from bankaudit.files.text import lines_of, open_text
 
 _SEPARATORS = "\t;|,"  # by preference: beside any of the others, commas are decimal commas
-_BLOCK_BYTES = limits.LINE_BYTES
-"""Arrow needs a row to fit in a block."""
+_BLOCK_BYTES = 2**22
 _STRAY_QUOTE = (
-    "a quotation mark opens a cell that runs on over the lines below, which would be lost. Close "
+    "a quotation mark opens a cell that runs on past its row, and would swallow others. Close "
     "or remove the mark; for a log in which no cell is quoted, you can give --quotes literal."
 )
 _IF_MEANT = " If cells really hold such lines, give --quotes trusted."
@@ -98,72 +97,71 @@ class _Dialect:
         return rows
 
     def blocks(self, wanted: Sequence[int], width: int, header_row: int) -> Iterator[Block]:
-        uneven: deque[Any] = deque()
-        seen = 0
-        try:
-            for batch in self._batches(width, uneven):
-                late: list[Any] = []
-                while uneven and uneven[0].number <= seen + len(batch) + len(late) + 1:
-                    late.append(uneven.popleft())
+        seen, size, unfinished = 0, 0, ""
+        with open_text(self.path, self.encoding) as file:
+            while text := file.read(_BLOCK_BYTES) + next(lines_of(file, self.path), ""):
+                size += len(text)
+                limits.refuse_past(limits.DECOMPRESSED_BYTES, size, "bytes of text", self.path)
+                table, uneven, unfinished = self._parse(unfinished + text, width)
                 short: list[int] = []
-                if late:
-                    rows = [self._evened(row, header_row, short) for row in late]
-                    batch = _inserted(batch, rows, [row.number - seen - 1 for row in late])
-                columns = [self._checked(cells, seen + 1, width) for cells in batch.columns]
-                above, seen = max(header_row - seen, 0), seen + len(batch)
-                if len(batch) > above:
-                    yield Block({k: columns[k][above:] for k in wanted}, len(batch) - above, short)
-        except pa.ArrowInvalid:  # no row ends within a whole block
-            raise self._fault(seen + 1, f"the row is too long, or {_STRAY_QUOTE}") from None
+                if uneven:
+                    rows = [self._evened(x, seen + x.number, header_row, short) for x in uneven]
+                    table = _inserted(table, rows, [row.number - 1 for row in uneven])
+                columns = [self._checked(as_arrow(x), seen + 1, width) for x in table.columns]
+                above, seen = max(header_row - seen, 0), seen + len(table)
+                if len(table) > above:
+                    yield Block({k: columns[k][above:] for k in wanted}, len(table) - above, short)
+                if len(unfinished) > limits.LINE_BYTES:
+                    break
+        if unfinished:
+            raise self._fault(seen + 1, _STRAY_QUOTE)
 
-    def _batches(self, width: int, uneven: deque[Any]) -> Iterator[pa.RecordBatch]:
-        """The rows of this width. Any other is appended to `uneven`, with its number."""
-        schema, size = pa.schema([(str(k), pa.string()) for k in range(width)]), 0
+    def _parse(self, text: str, width: int) -> tuple[pa.Table, list[Any], str]:
+        """The rows of this width; the others, with their numbers; and the text of a last row that
+        is still inside quotation marks.
+
+        Arrow's streaming reader would carry that row over itself, but its thread can hang Python
+        at exit. So we end the text with a closing mark and too many cells, and Arrow hands it back.
+        """
+        ending, uneven = 'x"' + self.delimiter * width, []
 
         def set_aside(row: Any) -> str:
             uneven.append(row)
             return "skip"
 
-        parsing = pyarrow.csv.ParseOptions(
-            delimiter=self.delimiter,
-            quote_char=self.quotes != "literal" and '"',
-            newlines_in_values=True,
-            ignore_empty_lines=False,  # they count in row numbers
-            invalid_row_handler=set_aside,
+        data = (text + ("" if text[-1] in "\r\n" else "\n") + ending).encode()
+        types = {str(k): pa.string() for k in range(width)}
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data), column_names=[*types]),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.delimiter,
+                quote_char=self.quotes != "literal" and '"',
+                newlines_in_values=True,
+                ignore_empty_lines=False,  # they count in row numbers
+                invalid_row_handler=set_aside,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False),
         )
-        converting = pyarrow.csv.ConvertOptions(column_types=schema, check_utf8=False)
-        with open_text(self.path, self.encoding) as text:
-            reading = pyarrow.csv.ReadOptions(
-                use_threads=False,  # or rows would have no numbers
-                block_size=_BLOCK_BYTES,
-                column_names=schema.names,
-                encoding=text.encoding,
-            )
-            for batch in pyarrow.csv.open_csv(text.buffer, reading, parsing, converting):
-                size += batch.get_total_buffer_size()
-                limits.refuse_past(limits.DECOMPRESSED_BYTES, size, "bytes of text", self.path)
-                yield batch
-        yield pa.RecordBatch.from_pylist([], schema)  # for uneven rows at the very end
+        return table, uneven[:-1], uneven[-1].text.removesuffix(ending)
 
-    def _evened(self, row: Any, header_row: int, short: list[int]) -> list[str]:
+    def _evened(self, row: Any, number: int, header_row: int, short: list[int]) -> list[str]:
         """At the header's width. A short row is padded, and its number is added to `short`."""
-        width = row.expected_columns
-        if row.number <= header_row and not re.search("[\r\n]", row.text):
-            return [""] * width
-        # A cell that is left open takes in the line end, and so is seen to run on.
-        (cells,) = self.split([row.text + "\n"], row.number, 1)
-        if len(cells) != width and row.number > header_row:
-            if self.quotes == "checked" and re.search("[\r\n]", "".join(cells)):
-                raise self._fault(row.number, _STRAY_QUOTE + _IF_MEANT)
-            if any(cell.strip() for cell in cells[width:]):
+        width, cells = row.expected_columns, row.text.split(self.delimiter)
+        if '"' in row.text or self.delimiter == " ":
+            (cells,) = self.split([row.text], number, 1)
+        if len(cells) != width and number > header_row:
+            if self.quotes == "checked" and ("\n" in row.text or "\r" in row.text):
+                raise self._fault(number, _STRAY_QUOTE + _IF_MEANT)
+            if "".join(cells[width:]).strip():
                 raise self._fault(
-                    row.number,
+                    number,
                     f"{len(cells)} cells under a header of {width}. Put quotation marks around "
                     "any value that holds the separator, or check --delimiter and --header-row.",
                 )
-            if len(cells) < width and any(cell.strip() for cell in cells):
-                short.append(row.number)
-        return (cells + [""] * width)[:width]
+            if len(cells) < width and "".join(cells).strip():
+                short.append(number)
+        return list(cells + [""] * width)[:width]
 
     def _checked(self, cells: pa.Array, first_row: int, width: int) -> pa.Array:
         """A swallowed row leaves a line break and a row's separators in one cell. So can an
@@ -172,8 +170,7 @@ class _Dialect:
         if self.quotes == "checked" and (b"\n" in data or b"\r" in data):
             marks = pc.count_substring(cells, self.delimiter).to_numpy()
             in_prose = 0 if self.spaced else pc.count_substring(cells, f"{self.delimiter} ")
-            unclosed = np.asarray(pc.match_substring_regex(cells, "[\r\n]$"))
-            swallows = (2 * (marks - in_prose) >= width - 1) & (unclosed | (marks >= width - 1))
+            swallows = (marks >= width - 1) & (2 * (marks - in_prose) >= width - 1)
             if (swallows := swallows & pc.match_substring_regex(cells, "[\r\n]")).any():
                 raise self._fault(first_row + int(swallows.argmax()), _STRAY_QUOTE + _IF_MEANT)
         if self.quotes != "literal" and b'"' in data:  # Arrow sees no quoting after a space
@@ -185,8 +182,7 @@ class _Dialect:
         return InputError(f"{self.path}, row {row}: {problem}")
 
 
-def _inserted(batch: pa.RecordBatch, rows: list[list[str]], places: list[int]) -> pa.RecordBatch:
-    added = pa.record_batch(list(zip(*rows, strict=True)), schema=batch.schema)
-    new = np.arange(len(rows))
-    order = np.insert(np.arange(len(batch)), places - new, len(batch) + new)
-    return pa.Table.from_batches([batch, added]).take(order).combine_chunks().to_batches()[0]
+def _inserted(table: pa.Table, rows: list[list[str]], places: list[int]) -> pa.Table:
+    added, new = pa.table(list(zip(*rows, strict=True)), schema=table.schema), np.arange(len(rows))
+    order = np.insert(np.arange(len(table)), places - new, len(table) + new)
+    return pa.concat_tables([table, added]).take(order)

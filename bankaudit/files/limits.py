@@ -9,7 +9,7 @@ ROWS = 1_000_000_000
 PATTERN_RESPONSES = 20_000_000
 """That the frequencies of patterns may stand for, as each is written out in memory."""
 COLUMNS = 100_000
-LINE_BYTES = 4 * 2**20
+LINE_BYTES = 16 * 2**20
 DECOMPRESSED_BYTES = 64 * 2**30
 """Of a log that is read a block at a time."""
 WHOLE_FILE_BYTES = 2**30

@@ -94,9 +94,9 @@ def find_header(
         raise InputError(f"{where} is empty.")
 
     def merit(index: int) -> tuple[int, bool]:
-        if 2 * filled[index] <= widest:
-            return 0, False
         names = len(known.intersection(map(plain_name, rows[index])))
+        if 2 * filled[index] <= widest and names < 3:
+            return 0, False
         set_apart = filled[index + 1 : index + 2] == [0] and any(filled[index + 3 : index + 4])
         if set_apart and filled[index] < widest and names < 2 and rows[index][0].strip():
             return 0, False  # a title, such as `Date,2026-03-31`

@@ -71,14 +71,13 @@ def extension(path: Path) -> str:
 def open_text(path: Path, encoding: str | None = None) -> Iterator[io.TextIOWrapper]:
     """A byte-order mark outranks `encoding`, which is UTF-8 by default."""
     opener = _OPENERS.get(path.suffix.lower(), lambda plain: plain.open("rb"))
-    codec = codecs.lookup(encoding or "utf-8").name
     try:
         with opener(path) as file:
             if file.peek(3).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                codec = "utf-16"
-            elif file.peek(3).startswith(codecs.BOM_UTF8) or codec == "utf-8":
-                codec = "utf-8-sig"  # which Arrow, too, decodes and so checks
-            with io.TextIOWrapper(file, codec, newline="") as text:
+                encoding = "utf-16"
+            elif file.peek(3).startswith(codecs.BOM_UTF8):
+                encoding = "utf-8-sig"
+            with io.TextIOWrapper(file, encoding or "utf-8", newline="") as text:
                 yield text
     except UnicodeError:
         raise InputError(

@@ -49,7 +49,6 @@ SAVED = {
     "TRUE and FALSE": LOG.assign(response=LOG["response"].map({1: "TRUE", 0: "FALSE"})),
     "floats": LOG.astype({"response": float, "position": float}),
     "one late float": late(",6,", ",6.0,"),
-    "last cell left open": late(",North", ',"North'),
     "one cell quoted after a space": late(",North", ', "North"'),
     "stray separators": CLEAN.replace("Süd\n", "Süd,,\n"),
     "decomposed accent": late("ü", "u\u0308"),
@@ -102,6 +101,7 @@ def test_what_is_ambiguous_names_its_option(tmp_path):
         ("\n\n", "is empty"),
         ("person,item,response\n", "no responses"),
         (CLEAN + "p1,Q1,1,1,3,2026-01-01,North,more\n", "row 74: 8 cells"),
+        (late(",North", ',"North'), "row 73: a quotation mark"),
         (late(",Süd", ',"Süd'), "row 67: a quotation mark"),
         (late("\np11,", "\n\n,"), "row 74: 1 row with no person id"),
         (late(",6,", ",last,"), "row 73: 1 row with a position"),
@@ -109,7 +109,7 @@ def test_what_is_ambiguous_names_its_option(tmp_path):
         (CLEAN.replace("person", "who"), "--column person=NAME"),
         (CLEAN.replace("item", "what"), "--column item=NAME"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 @pytest.mark.parametrize("block_bytes", [2**21, 700])
 def test_errors_give_the_row(tmp_path, monkeypatch, block_bytes, content, message):
@@ -158,7 +158,9 @@ def test_stray_quotation_marks_in_a_small_table(tmp_path):
         read_table(save(tmp_path, 'item,key,note\nx,A,"old\ny,B,\nz,C,5"\n'))
 
 
-def test_quoted_text_may_have_several_lines(tmp_path):
+@pytest.mark.parametrize("block_bytes", [2**21, 50])
+def test_quoted_text_may_have_several_lines(tmp_path, monkeypatch, block_bytes):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", block_bytes)
     essay = "Well, first, I read it,\nthen, slowly, I saw, at last, why, and how, it works.\n"
     assert read(save(tmp_path, LOG.assign(essay=essay))).n_responses == 72
     code = save(tmp_path, LOG.assign(code="x = [\n1,2,3,4,5,6,7,8]"))
@@ -222,8 +224,12 @@ FREE_TEXT = st.lists(st.sampled_from([*'""",,;\t \n\r1aé', ', "', "p1,Q1,1"]), 
     st.integers(0, 3),
     st.sampled_from(",;\t"),
     st.booleans(),
+    st.sampled_from([2**21, 20]),
 )
-def test_free_text_gives_every_row_or_an_error(tmp_path, comments, place, delimiter, quoted):
+def test_free_text_gives_every_row_or_an_error(
+    tmp_path, monkeypatch, comments, place, delimiter, quoted, block_bytes
+):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", block_bytes)
     comments = ["", *comments]  # a cell too many in every row is how R writes row names
     expected = [(f"s{k}", f"Q{k % 2}", k % 2) for k in range(len(comments))]
     log = pd.DataFrame(expected, columns=["person", "item", "response"])

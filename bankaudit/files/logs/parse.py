@@ -58,8 +58,8 @@ def parse(given: Any, request: Request, name: str) -> Rows:
 
 
 def _open(given: Any, request: Request) -> Source:
-    options = request.options
-    if request.holds != "times" and strings.character_span(options):
+    options, is_file = request.options, isinstance(given, str | Path)
+    if request.holds != "times" and strings.character_span(options) and is_file:
         return strings.lines_source(given, options)
     how = {
         x: getattr(options, x) for x in ("sheet", "encoding", "delimiter", "header_row", "quotes")

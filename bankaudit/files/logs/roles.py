@@ -138,7 +138,7 @@ def no_column(role: str, names: list[str], options: LogOptions, where: str) -> I
     other_way = {
         "item": " If each item has a column of its own, name them with --item-columns "
         "FIRST:LAST, or with --answer-key FILE if they hold raw answers; if a character of its "
-        "own, give --response-string NAME.",
+        "own, give --response-string with the column, or the places in each line.",
         "person": " If each person has a file of their own, give --person-from-file; if a column "
         "of their own, --layout items_in_rows.",
         "response": " If it holds raw answers, give --answer-key FILE.",

@@ -54,8 +54,10 @@ def meanings(labels: pa.Array, options: LogOptions, raw: bool = False) -> Outcom
         for code in map(canonical, getattr(options, name)):
             if declared.setdefault(code, name) != name:
                 raise InputError(f"The code {code!r} is in both {declared[code]} and {name}.")
-            if meaning not in (RIGHT, WRONG) if raw else code:  # an empty score follows `blank`
+            if not (raw and meaning in (RIGHT, WRONG)):
                 known[code] = meaning
+    if options.option_block and not raw:  # an empty code is then about the answer beside the score
+        known[""] = BLANK
     otherwise = ANSWER if raw else UNDECLARED
     return np.array([known.get(canonical(x), otherwise) for x in labels.to_pylist()], np.int8)
 

@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 from bankaudit.errors import InputError
 from bankaudit.files.cells import as_text
 from bankaudit.files.logs.options import LogOptions
-from bankaudit.files.logs.roles import find_column
+from bankaudit.files.logs.roles import find_column, spelled_as
 from bankaudit.files.sources import Block, Source, source_of
 from bankaudit.files.text import read_text
 
-_NAMES = r"(?i)(response|answer|score)(s|[ _.]?(string|pattern|vector))"
+_NAMES = r"(?i)(response|answer)(s|[ _.]?(string|pattern|vector))"
 _STRING = r"[\dA-E.*-]{5,}"
 
 
@@ -73,7 +73,6 @@ def split_strings(source: Source, options: LogOptions) -> tuple[Source, LogOptio
             row += block.size
 
     names = [*source.names, *(str(k + 1) for k in range(length))]
-    names[column] = "response string"
     head = split(source.head, range(len(names)))
     names[column], head[column] = "", head[column][:0]  # a nameless column is not kept
     wide = replace(options, item_columns=options.item_columns or [f"1:{length}"])
@@ -90,13 +89,12 @@ def _column(source: Source, options: LogOptions) -> int | None:
                 f"{source.name} has no response strings in {named} (--response-string)."
             )
         return column
-    for k, name in enumerate(source.names):
-        cells = (
-            list(filter(None, as_text(source.head[k]).to_pylist()))
-            if re.fullmatch(_NAMES, name)
-            else []
-        )
-        if any(re.fullmatch(_STRING, cell) for cell in cells):
+    if options.columns.get("item") or spelled_as("item", source.names):
+        return None
+    for k in (k for k, name in enumerate(source.names) if re.fullmatch(_NAMES, name)):
+        # Beside a column for each item, a string would be shorter than the header.
+        cells = as_text(source.head[k]).to_pylist()
+        if any(re.fullmatch(_STRING, x) and len(x) >= len(source.names) for x in cells):
             return k
     return None
 
