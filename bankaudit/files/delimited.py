@@ -22,10 +22,10 @@ from bankaudit.files.text import lines_of, open_text
 _SEPARATORS = "\t;|,"  # by preference: beside any of the others, commas are decimal commas
 _BLOCK_BYTES = 2**22
 _STRAY_QUOTE = (
-    "a quotation mark opens a cell that runs on past its row, and would swallow others. Close "
-    "or remove the mark; for a log in which no cell is quoted, you can give --quotes literal."
+    "a quotation mark opens a cell that runs on past its row, and would swallow others. Close or "
+    "remove the mark, or the cell's line breaks. A log can instead be read with --quotes literal "
+    "if no cell is quoted, or --quotes trusted if cells really hold such lines."
 )
-_IF_MEANT = " If cells really hold such lines, give --quotes trusted."
 
 
 def delimited_source(
@@ -152,7 +152,7 @@ class _Dialect:
             (cells,) = self.split([row.text], number, 1)
         if len(cells) != width and number > header_row:
             if self.quotes == "checked" and ("\n" in row.text or "\r" in row.text):
-                raise self._fault(number, _STRAY_QUOTE + _IF_MEANT)
+                raise self._fault(number, _STRAY_QUOTE)
             if "".join(cells[width:]).strip():
                 raise self._fault(
                     number,
@@ -172,7 +172,7 @@ class _Dialect:
             in_prose = 0 if self.spaced else pc.count_substring(cells, f"{self.delimiter} ")
             swallows = (marks >= width - 1) & (2 * (marks - in_prose) >= width - 1)
             if (swallows := swallows & pc.match_substring_regex(cells, "[\r\n]")).any():
-                raise self._fault(first_row + int(swallows.argmax()), _STRAY_QUOTE + _IF_MEANT)
+                raise self._fault(first_row + int(swallows.argmax()), _STRAY_QUOTE)
         if self.quotes != "literal" and b'"' in data:  # Arrow sees no quoting after a space
             bare = pc.replace_substring_regex(cells, '^ +"((?:[^"]|"")*)" *$', r"\1")
             cells = pc.if_else(pc.equal(bare, cells), cells, pc.replace_substring(bare, '""', '"'))

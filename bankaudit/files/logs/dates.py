@@ -44,7 +44,8 @@ def _days(days: pd.Series, order: str | None, where: str) -> Moments:
     if not len(days := days[numeric]):
         return moments
     slashed, readings = days.str.replace("[.-]", "/", regex=True), {}
-    for name in [order] if order else ["dmy", "mdy", "ymd"][: 2 + days.str.contains("-").all()]:
+    usual = list(_ORDERS) if days.str.contains("-").all() else ["dmy", "mdy"]
+    for name in [order] if order else usual:
         years = [_parsed(slashed, _ORDERS[name].replace("Y", digits)) for digits in "Yy"]
         readings[name] = np.fmax(*years)
     unread = {name: np.isnat(reading).sum() for name, reading in readings.items()}
@@ -54,12 +55,11 @@ def _days(days: pd.Series, order: str | None, where: str) -> Moments:
             f"{where}: the order of day and month in dates such as {days.iloc[0]!r} is ambiguous. "
             f"Give {' or '.join(f'--date-order {name}' for name in (best, *rivals))}."
         )
-    if not np.isnat(
-        [x[np.isnat(readings[best])] for name, x in readings.items() if name != "ymd"]
-    ).all():
+    missed = np.isnat(readings[best])
+    if any(not np.isnat(readings[x][missed]).all() for x in readings.keys() - {"ymd"}):
         raise InputError(
             f"{where}: no one order of day, month and year fits all the dates, such as "
-            f"{days[np.isnat(readings[best])].iloc[0]!r}. Write them one way."
+            f"{days[missed].iloc[0]!r}. Write them one way."
         )
     moments[numeric] = readings[best]
     return moments
@@ -89,7 +89,6 @@ def dates_of_numbers(numbers: Floats) -> Moments | None:
     if odd >= dated or odd > 1 + 0.05 * dated:
         return None
     if best is digits:
-        return _parsed(
-            pd.Series(np.nan_to_num(digits).astype(np.int64).astype(str)), "%Y%m%d%H%M%S"
-        )
+        written = np.nan_to_num(digits).astype(np.int64).astype(str)
+        return _parsed(pd.Series(written), "%Y%m%d%H%M%S")
     return best.astype("datetime64[s]")

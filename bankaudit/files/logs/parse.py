@@ -33,6 +33,7 @@ UNWANTED = "not a response"
 FILE_NAME = "the file's name"
 """Stands for the person column of a file that is one person's."""
 
+_FILE_OPTIONS = ("sheet", "encoding", "delimiter", "header_row", "quotes")
 _YES = dict.fromkeys(["1", "true", "t", "yes", "y"], True)
 _YES |= dict.fromkeys(["0", "false", "f", "no", "n"], False)
 _PRETEST = {"pretest": True, "unscored": True, "operational": False, "scored": False}
@@ -61,17 +62,9 @@ def _open(given: Any, request: Request) -> Source:
     options, is_file = request.options, isinstance(given, str | Path)
     if request.holds != "times" and strings.character_span(options) and is_file:
         return strings.lines_source(given, options)
-    how = {
-        x: getattr(options, x) for x in ("sheet", "encoding", "delimiter", "header_row", "quotes")
-    }
-    source = open_table(given, [*EVERY_SPELLING, *filter(None, options.columns.values())], **how)
+    expected = [*EVERY_SPELLING, *filter(None, options.columns.values())]
+    source = open_table(given, expected, **{x: getattr(options, x) for x in _FILE_OPTIONS})
     return strings.lines_source(given, options) if strings.has_no_header(source) else source
-
-
-def person_of_file(name: str) -> str:
-    """`ann` for `ann.csv.gz`."""
-    ending = name.lower().rfind(extension(Path(name)))
-    return name[:ending]
 
 
 def _parse_source(source: Source, plan: Plan, request: Request) -> Rows:
@@ -80,7 +73,8 @@ def _parse_source(source: Source, plan: Plan, request: Request) -> Rows:
     (part,) = rows.parts
     part.holds, part.columns = plan.holds, {x: source.names[k] for x, k in plan.roles.items()}
     if options.person_from_file and "person" not in rows:
-        rows.columns["person"] = Coded.repeated(person_of_file(part.name), len(rows))
+        stem = part.name[: part.name.lower().rfind(extension(Path(part.name)))]
+        rows.columns["person"] = Coded.repeated(stem, len(rows))
         part.columns["person"] = FILE_NAME
     if loose := loosely_matched(part.columns, options):
         rows.notes.append(
@@ -124,9 +118,8 @@ def _not_rows(rows: Rows) -> Bools:
         rows.note_rejected(np.flatnonzero(unwanted), UNWANTED)
         rows.notes.append(f"Left out, as {UNWANTED}: {rows.where(np.flatnonzero(unwanted), 3)}.")
         empty |= unwanted
-    if {"item", "person"} <= part.columns.keys() and (
-        again := _holds(item, part.columns["item"])
-    ).any():
+    has_headings = {"item", "person"} <= part.columns.keys()
+    if has_headings and (again := _holds(item, part.columns["item"])).any():
         again &= _holds(rows["person"], part.columns["person"]) & ~empty
         rows.note_rejected(np.flatnonzero(again), "the header repeated")
         empty |= again
@@ -210,9 +203,7 @@ def _read_outcomes(rows: Rows, plan: Plan, request: Request, dropped: Bools) -> 
         "something else, give --column status="
     )
     unkeyed = "Add the items to the answer key."
-    mend = (
-        "Look for a line break in unquoted text. If the score is meant to be empty, give --blank."
-    )
+    mend = "Look for a line break in unquoted text. If the score is just empty, give --blank."
     return [
         Fault("too few cells and no score", having(scores.CUT_SHORT), mend),
         Fault("an undeclared score code", undeclared, declare, response),

@@ -112,9 +112,7 @@ def _item_of_each_row(source: Source, options: LogOptions) -> int | None:
         return None
     if options.layout == "items_in_rows":
         return assign_roles(source.names, ["item"], options, source.name).get("item", 0)
-    known = [
-        role for role in LONG_ROLES if options.columns.get(role) or spelled_as(role, source.names)
-    ]
+    known = [x for x in LONG_ROLES if options.columns.get(x) or spelled_as(x, source.names)]
     if known != ["item"] or is_declared_wide(options):
         return None
     item = assign_roles(source.names, known, options, source.name).get("item")

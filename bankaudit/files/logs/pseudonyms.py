@@ -40,10 +40,10 @@ def hide_garbled(rows: Rows, faults: list[Fault], dropped: Bools) -> list[Fault]
     the faults, with those that this adds.
     """
     (part,), item = rows.parts, rows["item"]
-    texts = [(rows.others, x) for x in rows.others] + [(rows.columns, "option")] * (
-        "option" in rows
-    )
-    if not (short := part.short_rows if texts else []) and not any(len(x.rows) for x in faults):
+    texts = [(rows.others, name) for name in rows.others]
+    texts += [(rows.columns, "option")] if "option" in rows else []
+    short = part.short_rows if texts else []
+    if not short and not any(len(fault.rows) for fault in faults):
         return faults
     numbers = part.rows_at(np.arange(len(rows)))
     remedy = "With pseudonyms every cell must be there, or an id could shift into another column."
@@ -53,11 +53,6 @@ def hide_garbled(rows: Rows, faults: list[Fault], dropped: Bools) -> list[Fault]
         labels = pa.concat_arrays([group[name].labels, pa.array([""])])
         codes = np.where(garbled, np.int32(len(labels) - 1), group[name].codes)
         group[name] = joined_text([Coded(codes, labels)])
-    unknown = (
-        item.rows_of(item[~garbled & ~dropped].counts() == 0) if part.row_numbers is None else []
-    )
-    return [
-        *faults,
-        cut,
-        Fault("an item that no sound row has", np.asarray(unknown, int), "Correct it."),
-    ]
+    is_wide = part.row_numbers is not None  # so its items come from the header
+    unknown = item.rows_of((item[~garbled & ~dropped].counts() == 0) & (not is_wide))
+    return [*faults, cut, Fault("an item that no sound row has", unknown, "Correct the row.")]
