@@ -41,6 +41,12 @@ def test_moodle_grades(tmp_path):
     assert patterns(read(path, missing_codes="-", retakes="last"))[0] == ("cy@x.org", "01")
 
 
+def test_a_preset_can_be_turned_off(tmp_path):
+    own = {"item_columns": "Q. 1*", "omitted_codes": "-", "only_rows": "State=Finished"}
+    found = read(save(tmp_path, MOODLE), platform="none", **own)
+    assert (list(found.items), "attempt" in found.attempts) == (["Q. 1 /1.00"], False)
+
+
 def test_one_mark_of_two_is_not_a_right_answer(tmp_path):
     with pytest.raises(InputError, match=r"'0\.5' \(2\).*partial credit"):
         read(save(tmp_path, MOODLE.replace("1.00,2.00", "1.00,1.00")))

@@ -75,10 +75,9 @@ def read_key(options: LogOptions) -> AnswerKey:
         many = list | tuple | set
         keys = ["|".join(map(str, x)) if isinstance(x, many) else x for _, x in given.items()]
         given = pd.DataFrame({"item": list(given.keys()), "key": pd.Series(keys, dtype=object)})
+    encoding = options.key_encoding or options.encoding
     try:
-        table = read_table(
-            given, ["item", *_KEY_NAMES], encoding=options.key_encoding or options.encoding
-        )
+        table = read_table(given, ["item", *_KEY_NAMES], encoding=encoding)
     except InputError as error:
         error.args = (str(error).replace("--encoding", "--key-encoding"),)
         raise
