@@ -158,6 +158,8 @@ def test_an_ifile_of_partial_credit_items_is_no_rasch_bank(tmp_path, name, score
 def test_an_item_without_a_measure_keeps_its_entry_free(read, tmp_path):
     bank = read("item,b\nQ1,-1\nQ2,\nQ3,0.5\n")
     assert anchored_entries(bank, tmp_path) == {"Q1": 1, "Q3": 3}
+    bank = read("item,b,max_score\nQ1,-1,1\nQ2,0,2\nQ3,0.5,1\n", skip_unsupported=True)
+    assert anchored_entries(bank, tmp_path) == {"Q1": 1, "Q3": 3}
     with pytest.raises(InputError, match="has none for Q2"):
         anchored_entries(read("item,b,entry\nQ1,-1,4\nQ2,0,\n"), tmp_path)
 

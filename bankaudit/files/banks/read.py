@@ -183,8 +183,8 @@ def _from_listing(listing: Listing, label: str, options: BankOptions) -> Bank:
     bank = bank_from_table(Sheet(cells, label), options)
     saved: Any = listing.populations.get(chosen[0])
     population = None if saved is None else population_from(saved, label)
-    notes = bank.source["notes"] + listing.notes
+    bank.source["notes"] += listing.notes
     # Winsteps knows an item by its entry number, so an anchor file will need it.
     entries = None if bank.extras is None else bank.extras.filter(["entry"])
     extras = entries if entries is not None and not entries.empty else None
-    return replace(bank, extras=extras, population=population, source={"notes": notes})
+    return replace(bank, extras=extras, population=population)

@@ -35,6 +35,7 @@ def bank_from_table(sheet: Sheet, options: BankOptions) -> Bank:
     sheet, items = without_repeats(sheet, items, notes)
     population = population_in(sheet, columns)
     keep = _supported(sheet, columns, items, options, notes)
+    source = {"notes": notes, "all_items": items}  # an anchor file counts those left out too
     sheet, items = sheet.take(keep), items[keep]
 
     if columns.locates:
@@ -59,7 +60,7 @@ def bank_from_table(sheet: Sheet, options: BankOptions) -> Bank:
         bank = Bank(items, unknown[:, None], unknown.copy(), unknown.copy(), model="lognormal")
     extras = sheet.extras(columns.unused(sheet))
     times = _times(sheet, columns)
-    return replace(bank, times=times, extras=extras, population=population, source={"notes": notes})
+    return replace(bank, times=times, extras=extras, population=population, source=source)
 
 
 def model_of(bank: Bank) -> str:

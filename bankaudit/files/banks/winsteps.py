@@ -72,7 +72,8 @@ def entry_numbers(bank: Bank) -> tuple[pd.Series, str]:
             return as_text(values).to_pandas(), f"the bank's column {name}"
     if bank.items.str.fullmatch(_ENTRY).all():
         return pd.Series(bank.items), "the ids"
-    return pd.Series(range(1, bank.n_items + 1)).astype(str), "the items' places in the bank"
+    places = bank.source.get("all_items", bank.items).append(bank.items).unique()
+    return pd.Series(places.get_indexer(bank.items) + 1).astype(str), "the places in the bank"
 
 
 def _anchor(line: Line) -> list[str]:
