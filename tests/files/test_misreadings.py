@@ -49,6 +49,14 @@ def test_a_key_that_no_answer_matches_stops_the_run(key, people):
     assert list(found.item_counts()[1]) == [0, people]
 
 
+def test_a_rare_item_whose_key_is_none_of_the_choices():
+    log = answers(200)
+    log.loc[0, "item"] = "rare"
+    assert read(log, answer_key={"x": "A", "y": "B", "rare": "C"}).n_items == 3
+    with pytest.raises(InputError, match="No answer matches the key of rare"):
+        read(log, answer_key={"x": "A", "y": "B", "rare": "3"})
+
+
 def test_a_few_people_may_all_be_wrong():
     assert list(read(answers(2), answer_key={"x": "D", "y": "B"}).score) == [0, 1, 0, 1]
 

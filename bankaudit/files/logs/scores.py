@@ -156,22 +156,9 @@ def _marked(
     strays = [
         k for k in np.flatnonzero((meaning == ANSWER) & (counts > 0)) if answers[k] not in keyed
     ]
-    given = {answers[k] for k in np.flatnonzero((meaning == ANSWER) & (counts > 0))}
-    answered, right_answers = item[outcome <= RIGHT].counts(), item[outcome == RIGHT].counts()
-    hopeless = bool(strays) and not right_answers.any()
-    unmatched = [
-        f"{ids[k]} (key {'|'.join(sorted(right))!r}, {count(answered[k], 'answer')})"
-        for k, right in enumerate(keys)
-        if right and answered[k] and not right_answers[k]
-        if hopeless or answered[k] >= _ENOUGH_ANSWERS or _is_misspelled(right, given, keyed)
-    ]
-    if unmatched and options.unmatched_keys == "stop":
-        raise InputError(
-            f"No answer matches the key of {some(unmatched, 5)}. The log has answers such as "
-            f"{some(sorted(x for x in given if len(x) <= 4) or ['longer text'])}. Write each key "
-            "as the log does, and several right answers as A|C. If the key is right and "
-            "everyone was wrong, give --unmatched-keys wrong."
-        )
+    if options.unmatched_keys == "stop":
+        given = {answers[k] for k in np.flatnonzero((meaning == ANSWER) & (counts > 0))}
+        _refuse_unmatched(item, outcome, keys, given, keyed)
     if codes := [k for k in strays if len(answers[k]) <= 4]:  # longer text could be personal
         notes.append(
             f"{count(int(counts[codes].sum()), 'answer')} ({some(answers[k] for k in codes)}) "
@@ -181,8 +168,27 @@ def _marked(
     return outcome
 
 
-def _is_misspelled(right: set[str], given: set[str], keyed: set[str]) -> bool:
-    """A key such as `A or C` or `A.`, in a log whose every answer is one word or number."""
+def _refuse_unmatched(
+    item: Coded, outcome: Outcomes, keys: list[Any], given: set[str], keyed: set[str]
+) -> None:
+    """Keys that nobody matched, where that is more than chance. `given` holds the log's answers,
+    and `keyed` those of every key."""
+    answered, matched = item[outcome <= RIGHT].counts(), item[outcome == RIGHT].counts()
     plain = re.compile(r"\w+|-?\d*[./]?\d+").fullmatch
-    words = {word for text in right if not plain(text) for word in re.findall(r"\w+", text)}
-    return not (words.isdisjoint(given) and words.isdisjoint(keyed)) and all(map(plain, given))
+    all_plain, choices = all(map(plain, given)), given | keyed
+    hopeless = not matched.any() and not given <= keyed
+    every_choice_seen = len(given) <= 10 and answered.sum() >= 10 * _ENOUGH_ANSWERS
+    unmatched = []
+    for k in np.flatnonzero((answered > 0) & (matched == 0)):
+        # A key such as `A or C` or `A.`, in a log whose every answer is one word or number.
+        words = {word for text in keys[k] if not plain(text) for word in re.findall(r"\w+", text)}
+        impossible = (all_plain and words & choices) or (every_choice_seen and not keys[k] & given)
+        if hopeless or impossible or answered[k] >= _ENOUGH_ANSWERS:
+            unmatched.append(f"{item.labels[k]} ({'|'.join(sorted(keys[k]))!r})")
+    if unmatched:
+        raise InputError(
+            f"No answer matches the key of {some(unmatched, 5)}. The log has answers such as "
+            f"{some(sorted(x for x in given if len(x) <= 4) or ['longer text'])}. Write each key "
+            "as the log does, and several right answers as A|C. If the key is right and "
+            "everyone was wrong, give --unmatched-keys wrong."
+        )
