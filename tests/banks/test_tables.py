@@ -38,6 +38,7 @@ SAME_ITEM = {
     "no slips": ("item,a,d,g,slip\nq1,1.7,-0.85,0.2,0\n", {}),
     "statistics": ("item,a,d,g,pct_a,pct_d,b_se,diff_level\nq1,1.7,-0.85,0.2,.1,.6,.2,3\n", {}),
     "pandas' row numbers": (",code,a,d,g\n0,q1,1.7,-0.85,0.2\n", {}),
+    "pasted": ("```csv\nitem,a,d,g\nq1,1.7,-0.85,0.2\n```\n", {}),
     "a row of means": ("item,a,d,g\nq1,1.7,-0.85,0.2\nMean,1.7,-0.85,0.2\n", {}),
     "named": (
         "code,x,y,z\nq1,1.7,-0.85,0.2\n",

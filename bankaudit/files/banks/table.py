@@ -76,11 +76,11 @@ def model_of(bank: Bank) -> str:
 
 
 def _without_totals(sheet: Sheet, notes: list[str]) -> Sheet:
-    """A spreadsheet often ends with the means of its columns, which are no item."""
+    """A spreadsheet often ends with the means of its columns, and pasted text with a fence."""
     labels = sheet.text((sheet.spelt(*ID_NAMES) or sheet.names)[0])
     totals = np.zeros(sheet.n_rows, bool)
     for row in range(sheet.n_rows - 1, 0, -1):
-        if plain_name(labels.iloc[row]) not in _TOTALS:
+        if plain_name(labels.iloc[row]) not in _TOTALS and labels.iloc[row] != "```":
             break
         totals[row] = True
     if totals.any():
