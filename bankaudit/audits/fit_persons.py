@@ -6,7 +6,7 @@ of the two halves keeps its power there.
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from bankaudit.audits.comparison.scores import Fitted
 from bankaudit.audits.comparison.verdicts import saddlepoint_tail
@@ -15,6 +15,7 @@ from bankaudit.model import curves
 from bankaudit.model.arrays import Floats, Ints
 
 LEAST_LENGTH = 8
+_LEAST_FOR_NULL = 10
 _IN_THE_TAIL = 1.5  # SDs; nearer in, the normal curve will do
 
 
@@ -22,10 +23,27 @@ def person_fit(fitted: Fitted) -> pd.DataFrame:
     """Per attempt: `lz` (negative is misfit), `late_z` (negative: worse in the second half),
     and the `p` of the two together. NaN for a very short test."""
     (rows,) = fitted.sample.joined(lambda p: (_block(p),), fitted.parameters, fitted.cohort)
-    return pd.DataFrame(rows, columns=["lz", "late_z", "p"])
+    lz, erratic, spread, late_z, changing, _ = rows.T
+    erratic = ndtr(ndtri(erratic) + _overconfidence(lz, spread) * spread)
+    p = np.minimum(2 * np.fmin(erratic, changing), 1)
+    return pd.DataFrame({"lz": lz, "late_z": late_z, "p": p})
+
+
+def _overconfidence(lz: Floats, spread: Floats) -> float:
+    """By what share the bank's logits overstate what it knows: an empirical null, as Efron's.
+
+    A thin bank's errors surprise everyone, and lower each lz by this times its `spread`. The
+    median leaves out the few who are erratic.
+    """
+    tested = np.isfinite(lz)
+    if np.count_nonzero(tested) < _LEAST_FOR_NULL:
+        return 0.0
+    shares, weights = -(lz / spread)[tested], spread[tested] ** 2
+    return max(float(np.quantile(shares, 0.5, weights=weights, method="inverted_cdf")), 0.0)
 
 
 def _block(posterior: Posterior) -> Floats:
+    """A row per attempt: z, p and the statistic's SD, for lz* and then for the halves."""
     block = posterior.block
     firsts, lengths = block.starts[:-1], np.diff(block.starts)
     parameters, right = posterior.parameters[block.codes >> 1], (block.codes & 1).astype(float)
@@ -38,7 +56,7 @@ def _block(posterior: Posterior) -> Floats:
     information = np.add.reduceat(scaled[:, :, None] * pull[:, None], firsts)
     inverse = np.linalg.inv(information + 1e-9 * np.eye(posterior.traits))
 
-    def test(weight: Floats, two_sided: bool) -> tuple[Floats, Floats]:
+    def test(weight: Floats, two_sided: bool) -> tuple[Floats, Floats, Floats]:
         # Whatever another ability could explain is taken out of the weights.
         shared = np.einsum("ikm,im->ik", inverse, np.add.reduceat(scaled * weight[:, None], firsts))
         weight = weight - np.einsum("rk,rk->r", pull, np.repeat(shared, lengths, axis=0))
@@ -51,12 +69,12 @@ def _block(posterior: Posterior) -> Floats:
             theirs = np.repeat(far, lengths)
             unit = weight[theirs] * np.repeat((way / spread)[far], lengths[far])
             p[far] = _tail(np.abs(z[far]), unit, chance[theirs], lengths[far])
-        return z, p * (1 + two_sided)
+        return z, p * (1 + two_sided), spread
 
     late = np.arange(len(right)) >= np.repeat(firsts + lengths // 2, lengths)
-    lz, erratic = test(np.log(chance / (1 - chance)), two_sided=False)
-    late_z, changing = test(pull.sum(axis=1) * late, two_sided=True)
-    return np.column_stack([lz, late_z, np.minimum(2 * np.fmin(erratic, changing), 1)])
+    erratic = test(np.log(chance / (1 - chance)), two_sided=False)
+    changing = test(pull.sum(axis=1) * late, two_sided=True)
+    return np.column_stack([*erratic, *changing])
 
 
 def _tail(x: Floats, weight: Floats, chance: Floats, lengths: Ints) -> Floats:

@@ -32,6 +32,16 @@ def test_a_thin_bank_raises_no_flag_on_its_own_log_or_a_fresh_one(seed, errors):
     assert bankaudit.audit("all", thin_log(seed), bank).flags.empty
 
 
+def test_a_banks_errors_make_nobody_erratic_on_a_long_test():
+    truth, rng = form_bank(800), np.random.default_rng(0)
+    log = answers_to(truth, 60)
+    log.loc[log["person"] == 0, "response"] = rng.integers(2, size=800)
+    bank = truth.assign(d=truth["d"] + rng.normal(0, 0.4, 800), se_d=0.4, se_a1=0.01)
+    persons = bankaudit.audit("fit", log, bank, persons=True).tables["fit_persons"]
+    assert persons["lz"].median() < -1.5
+    assert list(persons["person"][persons["flag"]]) == ["0"]
+
+
 def test_a_wrong_d_is_still_found_in_a_thin_bank():
     bank = thin_bank()
     bank = replace(
