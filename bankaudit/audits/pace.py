@@ -21,6 +21,7 @@ FAST_BY_CHANCE = float(ndtr(FAST_BELOW))
 
 _WIDER = 1.3
 _LEAST_WRONG = 50
+_FEW_TIMES = 30
 _RESIDUALS = np.linspace(-4, 4, 201)  # bin centres, in log seconds
 _STEP = float(_RESIDUALS[1] - _RESIDUALS[0])
 
@@ -94,7 +95,12 @@ def _fast_limit(wrong: Ints, right: Ints) -> Floats:
     """
     reshaped = (wrong.sum(axis=1) >= _LEAST_WRONG) & (_sd(right) > _WIDER * _sd(wrong))
     centre, spread = _normal_of(np.where(reshaped[:, None], wrong, wrong + right))
-    return centre + FAST_BELOW * spread
+    # Few times cannot spare their quick tail: the fit would chase any cluster of slow ones.
+    n = np.maximum((wrong + right).sum(axis=1), 1)
+    whole = (wrong + right) @ _RESIDUALS / n + FAST_BELOW * _sd(wrong + right)
+    share = np.minimum(_FEW_TIMES / n, 1) ** 2
+    limit: Floats = share * whole + (1 - share) * (centre + FAST_BELOW * spread)
+    return limit
 
 
 def _sd(counts: Ints) -> Floats:

@@ -47,7 +47,7 @@ def run(log: Log, bank: Bank | None, settings: Settings, fdr: float) -> AuditRes
     items = item_table(log, pace, counts)
     checks = [
         guessing_in_log(counts.attempts),
-        speededness(counts.attempts, log.has("position")),
+        speededness(counts.attempts, counts.items, log.has("position")),
         *unfinished(log),
         guessing_on_items(items, counts.items, settings.min_share),
         fast_and_right(items, counts.items, settings.min_share),

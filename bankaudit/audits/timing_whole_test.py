@@ -17,17 +17,21 @@ _AT_CHANCE = 0.35
 _GUESSING_IN_LOG = 0.01
 _RUSH_AT_END = 0.02
 _RUSH_COST = 0.1
+_LIMIT_ERROR = 0.2  # over the root of n: the SD of the share of times under a fitted limit
 _UNFINISHED = 0.2
 _CLEAR_Z = 3.0
 
 
-def _mean_over_attempts(values: Floats, weights: Floats) -> tuple[float, float, float]:
+def _mean_over_attempts(
+    values: Floats, weights: Floats, shared_error: float = 0.0
+) -> tuple[float, float, float]:
     """A weighted mean, its error with attempts as the units, and the p of its being above 0."""
     size = np.count_nonzero(weights)
     if size < 2:
         return np.nan, np.nan, np.nan
     mean = float(np.average(values, weights=weights))
     se = np.linalg.norm((values - mean) * weights) / weights.sum() * np.sqrt(size / (size - 1))
+    se = np.hypot(se, shared_error)
     return mean, float(se), stdtr(size - 1, -mean / max(se, 1e-12))
 
 
@@ -47,7 +51,7 @@ def guessing_in_log(attempts: pd.DataFrame) -> Check:
     return Check("rapid_guessing", p, np.count_nonzero(n) >= _LEAST_ATTEMPTS, matters, row)
 
 
-def speededness(attempts: pd.DataFrame, has_positions: bool) -> Check:
+def speededness(attempts: pd.DataFrame, items: pd.DataFrame, has_positions: bool) -> Check:
     if not has_positions:
         why = "The log has no positions, so the end of a test is unknown."
         row: dict[str, Any] = {"n": 0, "if_flag": "", "if_insufficient": why}
@@ -55,7 +59,8 @@ def speededness(attempts: pd.DataFrame, has_positions: bool) -> Check:
     attempts = attempts[(attempts["late"] > 0) & (attempts["late"] < attempts["n"])]
     late = attempts["late_rushed"] / attempts["late"]
     early = (attempts["rushed"] - attempts["late_rushed"]) / (attempts["n"] - attempts["late"])
-    effect, se, p = _mean_over_attempts((late - early).to_numpy(), np.ones(len(attempts)))
+    gaps = (late - early).to_numpy()
+    effect, se, p = _mean_over_attempts(gaps, np.ones(len(gaps)), _error_of_limits(items))
     total = attempts.sum()
     hurried = share_of(total["late_rushed_right"], total["late_rushed"])
     others = share_of(
@@ -71,6 +76,16 @@ def speededness(attempts: pd.DataFrame, has_positions: bool) -> Check:
     right = right_in_excess(hurried, others, late.mean(), effect)
     matters = effect >= _RUSH_AT_END and (right <= others - _RUSH_COST or right <= _AT_CHANCE)
     return Check("speededness", p, len(attempts) >= _LEAST_ATTEMPTS, matters, row)
+
+
+def _error_of_limits(items: pd.DataFrame) -> float:
+    """Each item's limit for a fast response is estimated, and its error is shared by all attempts.
+
+    It cancels where items come both early and late, and not on a fixed form.
+    """
+    late, early = items["late"], items["n"] - items["late"]
+    weight = late / max(late.sum(), 1) - early / max(early.sum(), 1)
+    return _LIMIT_ERROR * float(np.sqrt((weight**2 / items["n"].clip(lower=1)).sum()))
 
 
 def unfinished(log: Log) -> list[Check]:

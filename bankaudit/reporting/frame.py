@@ -75,7 +75,7 @@ class Document:
 
     def add_findings(self, findings: pd.DataFrame) -> None:
         caption = (
-            "Only a flag calls for action. Insufficient means too little data to tell. "
+            "Only a flag or an alarm calls for action. Insufficient means too little data to tell. "
             "q is the false discovery rate at which the finding would count."
         )
         table = Table(findings, _FINDING_COLUMNS, caption=caption)

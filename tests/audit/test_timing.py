@@ -1,9 +1,13 @@
 """`audit timing` on clean logs and on planted faults."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
 
 import bankaudit
+from bankaudit.audits import timing
 from tests.audit import hurried
 from tests.reference import real
 
@@ -101,3 +105,17 @@ def test_threads_change_nothing():
     log = hurried.adaptive_log(5, persons=15_000, candidates=1)[1]
     one, two = (bankaudit.audit("timing", log, threads=n).findings for n in (1, 2))
     assert one.equals(two)
+
+
+def test_speededness_holds_its_rate_on_a_small_fixed_form():
+    person, item = np.indices((32, 20)).reshape(2, -1)
+    form = pd.DataFrame({"person": person, "item": item, "position": item + 1})
+    form = bankaudit.read_log(form.assign(response=(person + item) % 2))
+    p = []
+    for seed in range(60):
+        seconds = np.random.default_rng(seed).lognormal(4, 0.5, len(item)).astype(np.float32)
+        findings = timing.run(
+            replace(form, seconds=seconds), None, timing.Settings(), 0.05
+        ).findings
+        p.append(findings["p"][findings["check"] == "speededness"].item())
+    assert np.mean(np.array(p) < 0.05) <= 0.09
