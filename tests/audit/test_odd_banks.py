@@ -70,6 +70,13 @@ def test_an_extreme_banked_item_is_flagged_with_its_true_values(a, b):
     assert changed == pytest.approx((before != after).sum(), rel=0.15, abs=5)
 
 
+def test_a_dozen_responses_refute_a_curve_out_of_reach():
+    bank = form_bank()
+    log = answers_to(bank, 500).query("item != 'q12' or person < 12")
+    bank.loc[12, "d"] = -40
+    assert set(bankaudit.audit("all", log, bank).flags["item"]) == {"q12"}
+
+
 @pytest.mark.parametrize(("a", "d"), [(8, 0), (1.3, 9), (0.05, 0)])
 def test_an_item_that_truly_is_extreme_is_not_flagged(a, d):
     bank = form_bank()

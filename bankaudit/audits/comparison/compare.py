@@ -150,7 +150,7 @@ def compare(baseline: Baseline, limits: Limits, group: Ints | None = None) -> Co
     cohort, free = baseline.first_cohort(int(sample.group.max()) + 1), baseline.free()
     fitted = Fitted.to(sample, baseline.parameters, free, cohort)
     first = _tested(baseline, limits, fitted, free)
-    refutation = refute(baseline, fitted, first.scores, first.testable)
+    refutation = refute(baseline, fitted, first.scores)
     if refutation is not None:
         baseline = with_refits(baseline, refutation)
         start = np.where(free, fitted.parameters, baseline.parameters)

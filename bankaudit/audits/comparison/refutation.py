@@ -38,10 +38,10 @@ class Refutation:
         return ~np.isnan(self.p)
 
 
-def refute(baseline: Baseline, fitted: Fitted, scores: Scores, among: Bools) -> Refutation | None:
+def refute(baseline: Baseline, fitted: Fitted, scores: Scores) -> Refutation | None:
     """Both a likelihood ratio and a Wald test must reject. The first is not misled by the refit's
     weak prior, and the second allows for the bank's error."""
-    remote = among & _remote(baseline, scores)
+    remote = baseline.banked & (baseline.n > 0) & _remote(baseline, scores)
     remote = to_free(remote, baseline.n, baseline.n * baseline.banked)
     if not remote.any():
         return None
