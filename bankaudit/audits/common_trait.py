@@ -1,117 +1,16 @@
-"""Whether a log's items measure anything in common, judged without a model or a bank.
+"""The finding that a log's items measure nothing in common."""
 
-If they do not, every other finding about the responses describes noise.
-"""
-
-from collections.abc import Callable
-
-import numpy as np
 import pandas as pd
 
 from bankaudit.audits.findings import finding_rows
-from bankaudit.audits.gathering import on_whole
-from bankaudit.model.arrays import Floats, Ints, Values
+from bankaudit.calibration import common_trait
 from bankaudit.model.log import Log
-from bankaudit.model.responses import Responses
 
 CHECK = "common_trait"
 
-_MOST_RESPONSES = 50_000
-_FEWEST_ATTEMPTS = 50
-_NEGLIGIBLE = 0.02  # the correlation of two items with slopes of 0.3
-_CLEAR_Z = 3.0
-_POWER_STEPS = 12
-
 
 def nothing_in_common(log: Log) -> pd.DataFrame | None:
-    """A flag, if an equivalence test shows that the mean correlation of items is negligible.
-
-    Reversed items can cancel in that mean, and an adaptive test keeps it near 0 by design. So
-    there must be no sign of either.
-    """
-    if log.n_attempts < _FEWEST_ATTEMPTS:
+    if (noise := common_trait.nothing_in_common(log)) is None:
         return None
-    lots = np.random.default_rng(0).random(log.n_attempts)
-    keep = lots <= max(_MOST_RESPONSES / log.n_responses, lots.min())
-    if (found := on_whole(log.keep_attempts(keep), _negligible_correlation)) is None:
-        return None
-    mean, se = found
-    reason = (
-        "These items measure nothing in common: answers to two of them correlate "
-        f"{mean:z.3f} on average. Check the score and person columns before acting on any other "
-        "finding."
-    )
-    return finding_rows(CHECK, n=log.n_attempts, effect=mean, se=se, flag=True, if_flag=reason)
-
-
-def _negligible_correlation(responses: Responses) -> tuple[float, float] | None:
-    """The mean correlation and its standard error; None if the items may share a trait."""
-    sample = _Residuals(responses)
-    products = sample.pair_sums(sample.residual)
-    scale = max(float(sample.pair_sums(sample.sd).sum()), 1e-9)
-    mean, se = float(products.sum() / scale), float(np.linalg.norm(products) / scale)
-    if not se or abs(mean) + _CLEAR_Z * se > _NEGLIGIBLE:
-        return None
-    if abs(_selection_z(sample)) > _CLEAR_Z or _factor_z(sample) > _CLEAR_Z:
-        return None
-    return mean, se
-
-
-class _Residuals:
-    """Each response, less its item's share of right answers."""
-
-    def __init__(self, responses: Responses) -> None:
-        self.lengths, self.attempt = responses.lengths, responses.attempt_index().astype(np.intp)
-        self.item: Ints = pd.factorize(responses.item)[0]
-        self.n = np.bincount(self.item)
-        share = (self.by_item(responses.score) / self.n)[self.item]
-        self.residual, self.sd = responses.score - share, np.sqrt(share * (1 - share))
-
-    def by_item(self, values: Values) -> Floats:
-        return np.bincount(self.item, values).astype(float)
-
-    def by_attempt(self, values: Floats) -> Floats:
-        return np.bincount(self.attempt, values).astype(float)
-
-    def pair_sums(self, values: Floats) -> Floats:
-        """Per attempt, the sum of products over its pairs of responses."""
-        return self.by_attempt(values) ** 2 - self.by_attempt(values**2)
-
-
-def _selection_z(sample: _Residuals) -> float:
-    """Whether success goes with the items given, placed by correspondence analysis."""
-
-    def places(location: Floats) -> Floats:
-        centred = location - np.average(location, weights=sample.n)
-        return sample.by_attempt(centred[sample.item]) / sample.lengths
-
-    location = _leading(lambda x: sample.by_item(places(x)[sample.attempt]) / sample.n, sample)
-    place = places(location)
-    return _z(np.where(np.abs(place) > 1e-9, place, 0) * sample.by_attempt(sample.residual))
-
-
-def _factor_z(sample: _Residuals) -> float:
-    """Whether the first principal component of half the attempts holds in the other half."""
-    learning = sample.residual * (sample.attempt % 2)
-
-    def covariance_times(loading: Floats) -> Floats:
-        terms = loading[sample.item] * learning
-        others = sample.by_attempt(terms)[sample.attempt] - terms
-        # The added loading makes the most positive eigenvalue the largest.
-        return sample.by_item(learning * others) / sample.n + loading / 4
-
-    loading = _leading(covariance_times, sample)
-    return _z(sample.pair_sums(loading[sample.item] * (sample.residual - learning)))
-
-
-def _leading(times: Callable[[Floats], Floats], sample: _Residuals) -> Floats:
-    """The leading eigenvector over items, by the power method."""
-    vector: Floats = np.random.default_rng(0).normal(size=len(sample.n))
-    for _ in range(_POWER_STEPS):
-        vector = times(vector)
-        vector /= max(np.abs(vector).max(), 1e-300)
-    return vector
-
-
-def _z(terms: Floats) -> float:
-    return float(terms.sum() / max(np.linalg.norm(terms), 1e-300))
+    effect, se, n = *noise, log.n_attempts
+    return finding_rows(CHECK, n=n, effect=effect, se=se, flag=True, if_flag=noise.message)

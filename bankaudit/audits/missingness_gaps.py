@@ -9,9 +9,9 @@ gaps so far. So the residuals, weighted by those gaps, make a martingale score t
 import numpy as np
 from scipy.special import ndtri
 
-from bankaudit.audits.gathering import on_whole
 from bankaudit.audits.missingness_fits import Reference
 from bankaudit.calibration.ignorability import thinned
+from bankaudit.engine.gathering import on_whole
 from bankaudit.model.arrays import Floats, Ints
 from bankaudit.model.curves import probability
 from bankaudit.model.responses import Responses

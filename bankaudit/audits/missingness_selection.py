@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bankaudit.audits.common_trait import nothing_in_common
 from bankaudit.audits.findings import AuditResult, finding_rows
 from bankaudit.calibration.causes import NOTABLE_GAPS, likely_cause, position_gaps
+from bankaudit.calibration.common_trait import nothing_in_common
 from bankaudit.calibration.ignorability import (
     COLLAPSE,
     IGNORABLE,
@@ -21,6 +21,7 @@ from bankaudit.calibration.ignorability import (
     fork_clues,
     judge_selection,
 )
+from bankaudit.calibration.order import in_order_given
 from bankaudit.calibration.people import FEWEST_IN_GROUP, MOST_GROUPS, People, covariate_columns
 from bankaudit.calibration.routes import Routes, trace_routes
 from bankaudit.engine.logs import parts_of, rebuilt
@@ -48,6 +49,7 @@ def selection(
     The column `group` comes in only if selection is not ignorable without it. So the verdict can
     say whether a calibration needs it, which a column named for DIF alone would otherwise hide.
     """
+    log = in_order_given(log)
     left_out = log.items[:0] if bank is None else log.items.difference(bank.items)
     level /= 1 + bool(len(left_out))
     routes = trace_routes(log)

@@ -13,11 +13,13 @@ from bankaudit.calibration.design import check_design
 from bankaudit.calibration.fit import Fitter
 from bankaudit.calibration.headline import headline
 from bankaudit.calibration.ignorability import NOT_IGNORABLE, UNTESTED, Verdict, judge_selection
+from bankaudit.calibration.order import in_order_given
 from bankaudit.calibration.people import People, describe_people
 from bankaudit.calibration.plan import Plan
 from bankaudit.calibration.populations import population_tables
 from bankaudit.calibration.repair import outcome, repaired
 from bankaudit.calibration.results import fit_figures, fitted_bank, reliability, with_user_columns
+from bankaudit.calibration.self_check import self_check
 from bankaudit.calibration.status import Statuses
 from bankaudit.calibration.time_report import lognormal_fit, time_columns, time_summary
 from bankaudit.calibration.times import TimeFit, fit_times
@@ -59,6 +61,8 @@ def calibrate(plan: Plan) -> Calibration:
 
 
 def _responses(plan: Plan, people: People) -> _Draft:
+    if plan.settings.repair:
+        plan = replace(plan, responses=in_order_given(plan.responses))
     verdict = Verdict(UNTESTED, "The test was turned off.")
     with progress.task("Fitting items") as advance:
         if plan.settings.repair:
@@ -83,7 +87,8 @@ def _responses(plan: Plan, people: People) -> _Draft:
         "reliability": reliability(abilities, people.weight),
         "prior": {"kind": "none"},
         "integration": integration,
-        "ignorability": outcome(verdict, plan.responses, bank)
+        "self_check": self_check(plan, bank, estimate.loglik, abilities, people.weight),
+        "ignorability": outcome(verdict, plan.responses, people, estimate, bank)
         if plan.settings.repair
         else verdict.to_json(),
     }

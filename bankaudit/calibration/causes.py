@@ -32,13 +32,18 @@ def _spans(responses: Responses) -> tuple[int, int, int]:
     return int((first > 1).sum()), int(held.sum()), int(np.maximum(last - first + 1, held).sum())
 
 
-def likely_cause(responses: Log) -> str:
-    """A sentence, for a log whose selection is not ignorable."""
+def likely_cause(responses: Log, all_along: bool = False) -> str:
+    """A sentence, for a log whose selection is not ignorable at its start, or `all_along`."""
     late, missing = position_gaps(responses) if responses.has("position") else (0, 0)
     if missing > NOTABLE_GAPS:
         return (
             "The likely cause is that responses which steered the test, such as another trait's, "
             f"are not in the log: {missing:.0%} of positions within attempts are missing."
+        )
+    if all_along:
+        return (
+            "The likely cause is that responses which steered the test, such as a dropped item's "
+            "or another trait's, are not in the log."
         )
     if late > NOTABLE_GAPS:
         return f"The likely cause is lost early responses: {late:.0%} of attempts lack position 1."

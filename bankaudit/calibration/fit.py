@@ -9,15 +9,14 @@ import numpy as np
 from bankaudit.calibration.climber import Climber
 from bankaudit.calibration.cohorts import ANCHORED, CohortModel, NormalCohorts, Scale
 from bankaudit.calibration.histogram import HistogramCohort
+from bankaudit.calibration.item_model import item_layout, item_priors
 from bankaudit.calibration.layout import Layout
-from bankaudit.calibration.links import LOGIT, PLAIN, ROOT_ODDS
-from bankaudit.calibration.location_prior import LocationPrior
+from bankaudit.calibration.links import PLAIN, ROOT_ODDS
 from bankaudit.calibration.objective import Objective
 from bankaudit.calibration.optimiser import Estimate, maximise
 from bankaudit.calibration.people import People
 from bankaudit.calibration.plan import Plan
-from bankaudit.calibration.priors import Prior, Stated, Weak, parse_prior
-from bankaudit.calibration.slope_prior import SlopePrior
+from bankaudit.calibration.priors import Prior
 from bankaudit.calibration.starts import Start, starting_values, within_model
 from bankaudit.calibration.uncertainty import Uncertainty, uncertainty
 from bankaudit.engine.sample import Sample
@@ -73,35 +72,10 @@ class Fitter:
         return within_model(plan, parameters), rough.cohort
 
     def objective(self, start: Start, prior: str | None = None) -> Objective:
-        plan, (parameters, cohort) = self.plan, start
-        model, prior = plan.settings.model, prior or plan.settings.prior
-        own, shared = np.zeros(parameters.shape, bool), np.full(parameters.shape, -1)
-        own[:, : plan.n_traits] = plan.pattern & (model not in ("rasch", "1pl"))
-        own[:, -2], own[:, -1] = True, model == "3pl"
-        own &= plan.moving[:, None]
-        own[plan.crowded, :-2] = own[plan.crowded, -1] = False
-        if model == "1pl" and plan.inherited_slope is None:
-            shared[plan.moving, 0] = 0
-        unguided = prior == "none" or (prior != "learned" and "c" not in parse_prior(prior))
-        own[:, -1] &= plan.estimable | (not unguided)
-        layout = Layout(
-            parameters, own, shared, ROOT_ODDS if unguided and own[:, -1].any() else LOGIT
-        )
-        # Where the likelihood alone may have no maximum, an unreported item is held by a prior.
-        shaky = ~plan.estimable & (plan.constant | (own.sum(axis=1) > 1))
-        priors: list[Prior] = [Weak(plan.n_traits, own & shaky[:, None], plan.origin)]
-        if prior == "learned":
-            priors = [
-                LocationPrior(layout, plan.origin, plan.unlocated),
-                SlopePrior(layout, plan.fixed),
-            ]
-        elif prior != "none":
-            stated = Stated(parse_prior(prior), own)
-            priors = [
-                Weak(plan.n_traits, own & shaky[:, None] & ~stated.covered, plan.origin),
-                stated,
-            ]
-        return self._objective(layout, NormalCohorts(self.sample, cohort, self.scale), priors)
+        prior = prior or self.plan.settings.prior
+        layout = item_layout(self.plan, start[0], prior)
+        cohorts = NormalCohorts(self.sample, start[1], self.scale)
+        return self._objective(layout, cohorts, item_priors(self.plan, layout, prior))
 
     def _objective(self, layout: Layout, cohorts: CohortModel, priors: list[Prior]) -> Objective:
         objective = Objective(self.sample, layout, cohorts, priors, self.plan.origin)

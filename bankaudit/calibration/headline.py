@@ -30,6 +30,8 @@ def headline(summary: dict[str, Any], bank: Bank, tables: dict[str, pd.DataFrame
         )
     if verdict := summary.get("ignorability", {}).get("message"):
         lines.append(verdict)
+    if failure := summary.get("self_check", {}).get("message"):
+        lines.insert(0, failure)
     fit = "Log-likelihood {loglik:,.2f}; AIC {aic:,.1f}; BIC {bic:,.1f}".format(**summary)
     if "reliability" in summary:
         fit += "; marginal reliability " + ", ".join(f"{r:.3f}" for r in summary["reliability"])

@@ -53,6 +53,8 @@ class Verdict:
     n: int = 0
     step: int | None = None
     """Which logged item gives the most away, counting from 1."""
+    adaptive: bool | None = None
+    """Whether right answers lead to harder items, where the routes were traced."""
 
     def to_json(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if v == v and v not in ("", None)}
@@ -67,14 +69,15 @@ def judge_selection(
     if (responses.lengths == responses.n_items).all():
         return Verdict(IGNORABLE, "Every attempt holds every item, so nothing was selected.", n=n)
     if not responses.has("position"):
-        reason = "The log has no position column, so the order of items is unknown."
+        reason = "The log has no positions, and no timestamps that give the order of items."
         return Verdict(UNTESTED, reason, n=n)
     if np.count_nonzero(responses.lengths >= _SHORTEST) < _FEWEST_ATTEMPTS:
         reason = f"The test needs {_FEWEST_ATTEMPTS} attempts of {_SHORTEST} or more items."
         return Verdict(UNTESTED, reason, n=n)
     if _is_one_form(responses):
         return Verdict(IGNORABLE, "Every attempt follows one fixed form.", n=n)
-    return _judge_forks(routes or trace_routes(responses), people, level)
+    routes = routes or trace_routes(responses)
+    return replace(_judge_forks(routes, people, level), adaptive=routes.adaptive)
 
 
 def _judge_forks(routes: Routes, people: People, level: float) -> Verdict:

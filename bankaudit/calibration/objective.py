@@ -32,7 +32,6 @@ class Objective:
         self._penalties = [*priors, Bounds(layout.traits, layout.link, origin)]
         self.correction = np.zeros(layout.size + len(cohorts.start))
         """Added to the gradient: what a finer integration rule would add."""
-        self._audience: Floats | None = None
         self.on_pass: Callable[[int], None] = lambda _: None
 
     def start(self) -> Floats:
@@ -86,7 +85,7 @@ class Objective:
             limited = direction / excess.max()
         return limited / np.abs(limited[layout.n_own :]).max(initial=1)
 
-    def learn_priors(self, point: Point, information: Floats) -> None:
+    def learn_priors(self, point: Point, information: Floats, audience: Floats) -> None:
         working = self.layout.working(point.vector)
         for prior in self.priors:
             if prior.learning:
@@ -94,22 +93,15 @@ class Objective:
                     p.terms(working) for p in self._penalties if p is not prior
                 )
                 evidence = Evidence(
-                    point.by_item + pull, information + precision, self._takers(point)
+                    point.by_item + pull, information + precision, precision, audience
                 )
                 prior.learn(working, evidence)
 
-    def _takers(self, point: Point) -> Floats:
-        """Per item, the sum of its takers' abilities, and their number."""
-        if self._audience is None:
-
-            def work(posterior: Posterior) -> tuple[Floats]:
-                return (posterior.item_sums(np.ones_like(posterior.tables.residual)),)
-
-            (self._audience,) = self.sample.total(work, *self.unpack(point.vector))
-        return self._audience
-
-    def item_information(self, point: Point, floor: float = 1e-4) -> tuple[Floats, Floats]:
-        """Per item, on the working scale: score cross-products, and the observed information.
+    def item_information(
+        self, point: Point, floor: float = 1e-4, audience: bool = False
+    ) -> tuple[Floats, ...]:
+        """Per item, on the working scale: score cross-products, the observed information and, if
+        asked for, the `audience` of `Evidence`.
 
         The first is never negative and estimates the second, which is exact if `floor`, the
         least posterior weight attended to, is small.
@@ -120,11 +112,15 @@ class Objective:
             return nothing, nothing
         guessing = layout.guessing
 
-        def work(posterior: Posterior) -> tuple[Floats, Floats]:
+        def work(posterior: Posterior) -> tuple[Floats, ...]:
             squares = posterior.score_squares(posterior.scores(guessing, floor))
-            return squares, posterior.item_sums(posterior.tables.curvature, order=2)
+            sums = squares, posterior.item_sums(posterior.tables.curvature, order=2)
+            if not audience:
+                return sums
+            return *sums, posterior.item_sums(np.ones_like(posterior.tables.residual), order=2)
 
-        return self.assemble(point, *self.sample.total(work, parameters, cohort))
+        squares, bend, *rest = self.sample.total(work, parameters, cohort)
+        return *self.assemble(point, squares, bend), *rest
 
     def assemble(self, point: Point, squares: Floats, bend: Floats) -> tuple[Floats, Floats]:
         """-d2 ln L = u u' - E[P'' / P], summed over an item's responses."""

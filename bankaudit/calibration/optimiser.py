@@ -76,13 +76,12 @@ def maximise(
         if slow and (finished := finish_stragglers(objective, point, metric)) is not None:
             point = climber.point = objective.at(finished)
         if learning or not arrived:
-            squares, observed = objective.item_information(point)
+            squares, observed, *audience = objective.item_information(point, audience=learning)
+            information = blended(squares, observed)
             if learning:
-                objective.learn_priors(point, squares)
+                objective.learn_priors(point, information, *audience)
             near = distance.max(initial=0) < 1
-            metric = BlockMetric(
-                objective, point.vector, blended(squares, observed) if near else squares
-            )
+            metric = BlockMetric(objective, point.vector, information if near else squares)
             # Thin items' curvature changes fast, and stale pairs would spread that to all items.
             climber.history.clear()
         if moved or learning or (sample.rule.adaptive and not steady):

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bankaudit.calibration.crowding import without_location_prior, without_slopes
 from bankaudit.calibration.settings import Settings
 from bankaudit.engine.logs import parts_of
 from bankaudit.engine.parts import Sums
@@ -16,6 +15,8 @@ from bankaudit.model.bank import Bank
 from bankaudit.model.log import Log
 from bankaudit.model.responses import Responses
 from bankaudit.model.wording import count, some
+
+_FEWEST_FOR_SLOPE = 10  # with fewer, a slope and an intercept of its own can fit every answer
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,19 +63,11 @@ class Plan:
         )
 
     @cached_property
-    def _own_slopes(self) -> Bools:
-        return self.moving & (self.settings.model not in ("rasch", "1pl"))
-
-    @cached_property
-    def crowded(self) -> Bools:
-        """Items whose slopes and guessing stay at their starting values."""
-        return without_slopes(self.responses, self.counts[0], self._own_slopes)
-
-    @cached_property
-    def unlocated(self) -> Bools:
-        """Items that the learned prior on location leaves alone."""
-        free, guessing = self._own_slopes & ~self.crowded, self.settings.model == "3pl"
-        return without_location_prior(self.responses, self.counts[0], free, guessing)
+    def pooled(self) -> Bools:
+        """Items that share one slope under the learned prior, and keep their starting guessing."""
+        own_slopes = self.settings.model not in ("rasch", "1pl")
+        thin = self.moving & (self.counts[0] < _FEWEST_FOR_SLOPE)
+        return thin & (own_slopes and self.settings.prior == "learned")
 
     @cached_property
     def origin(self) -> Floats:

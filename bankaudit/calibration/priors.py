@@ -14,6 +14,9 @@ from bankaudit.model.curves import logistic
 
 SLOPE_BOUND = 10.0
 INTERCEPT_BOUND = 35.0
+MOST_UPDATES = 10
+SETTLED = 0.02
+"""A prior is learned once an update moves the items by less: root mean square, in SEs."""
 
 Terms = tuple[float, Floats, Floats]
 """Log density, its gradient by item, and minus its Hessian by item, on the working scale."""
@@ -24,8 +27,10 @@ class Evidence(NamedTuple):
 
     gradient: Floats
     information: Floats
+    precision: Floats
+    """The other priors' share of `information`."""
     audience: Floats
-    """The sum of its takers' abilities, and their number."""
+    """The sum over its takers of x x', where x is (abilities..., 1)."""
 
 
 class Prior:
@@ -39,6 +44,11 @@ class Prior:
 
     def slack(self, working: Floats) -> list[Floats]:
         """Tables u such that the whole precision is the items' blocks less the sum of u u'."""
+        return []
+
+    def doubts(self, working: Floats) -> list[Floats]:
+        """For each thing that it assumes of all items alike: the change in its gradient, if that
+        were off by one SD. Such errors do not average out over a bank."""
         return []
 
     def learn(self, working: Floats, evidence: Evidence) -> None:

@@ -27,10 +27,14 @@ class Guess(NamedTuple):
     slopes: Floats | None = None
 
 
+def steps_read(traits: int) -> int:
+    return _STEPS if traits == 1 else _STEPS_FOR_TRAITS
+
+
 def item_readings(routes: Routes, people: People, guess: Guess) -> Floats:
     """Attempts by traits, for a test that adapts after every item."""
     ability, traits = guess.ability, guess.ability.shape[1]
-    views = [routes] if traits == 1 else [routes.along(trait) for trait in ability.T]
+    views = [routes] if traits == 1 else [Routes.by_ability(routes.responses, x) for x in ability.T]
     n, right = routes.responses.item_counts()
     chance = (right + 0.5) / (n + 1)
     slopes = np.ones((len(n), 1)) if guess.slopes is None else np.maximum(guess.slopes, 1e-6)
@@ -39,7 +43,7 @@ def item_readings(routes: Routes, people: People, guess: Guess) -> Floats:
     weight = np.clip(length / np.average(length, weights=n), 0.3, 2)
     groups = people.group == np.arange(people.group.max() + 1)[:, None]
     readings, history = np.zeros(ability.shape), [*groups, *people.covariates.T]
-    for index in range(_STEPS if traits == 1 else _STEPS_FOR_TRAITS):
+    for index in range(steps_read(traits)):
         along = [view.step(index) for view in views]
         present, item, score, _ = along[0]
         if present.sum() < 10 * traits * len(history) and index > 1:

@@ -10,19 +10,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bankaudit.calibration.causes import likely_cause, position_gaps
+from bankaudit.calibration.causes import likely_cause
+from bankaudit.calibration.common_trait import nothing_in_common
 from bankaudit.calibration.fit import Fitter, Start
 from bankaudit.calibration.ignorability import (
     COLLAPSE,
     EARLY_STEPS,
     NOT_IGNORABLE,
+    UNTESTED,
     Verdict,
     could_be_adaptive,
     fork_clues,
     mostly_flat,
 )
-from bankaudit.calibration.optimiser import maximise
-from bankaudit.calibration.readings import Guess, item_readings, module_readings
+from bankaudit.calibration.leftover import leftover
+from bankaudit.calibration.optimiser import Estimate, maximise
+from bankaudit.calibration.people import People
+from bankaudit.calibration.readings import Guess, item_readings, module_readings, steps_read
 from bankaudit.calibration.routes import trace_routes
 from bankaudit.model.arrays import Floats
 from bankaudit.model.bank import Bank
@@ -32,8 +36,14 @@ from bankaudit.model.log import Log
 COVARIATE = "route through the bank"
 _FOLDED_SHARE = 0.05
 _FEWEST_FOLDED = 5  # fewer are more likely miskeyed
-_MOST_GAPS = 0.15  # the early items cannot stand in for responses lost all along the test
 _ROUNDS = 4
+_SHORTEST_REPAIRED = 9  # items; a shorter test is used up by the reading, and leaves none to retest
+_RETEST_Z = 2.5
+_RETEST_OF_CORRECTED = 12_000, 0.005
+_RETEST_OF_OTHERS = 2_000, 0.025
+"""Attempts to use, and the `Leftover` to tolerate. At 0.025, slopes are about 4% too low. A fit
+that is known to need a correction gets less benefit of the doubt."""
+_ALL_ALONG = "All along the test, the items say more about ability than the logged answers do."
 
 
 def repaired(fitter: Fitter) -> tuple[Fitter, Start]:
@@ -71,36 +81,49 @@ def _carried(start: Start, before: Fitter, after: Fitter) -> Start:
     return parameters, replace(cohort, effects=np.linalg.lstsq(after.people.covariates, means)[0])
 
 
-def outcome(verdict: Verdict, responses: Log, bank: Bank) -> dict[str, Any]:
+def outcome(
+    verdict: Verdict, log: Log, people: People, estimate: Estimate, bank: Bank
+) -> dict[str, Any]:
     """The verdict for the summary, with whether the repair held, and the sentences to print."""
+    corrected, retest = verdict.verdict == NOT_IGNORABLE, {}
+    short = verdict.adaptive and log.lengths.mean() < _SHORTEST_REPAIRED
+    held = corrected and not short and not has_collapsed(bank)
+    # With one slope for all items, a fit misses any weights that the test itself gave to answers.
+    weighted = bank.model not in ("rasch", "1pl")
+    if not corrected and could_be_adaptive(log) and is_flat(bank):
+        # Without positions, only the fit itself can give selection away.
+        if nothing_in_common(log) is not None:
+            return Verdict(UNTESTED, "The items have no common trait.", n=log.n_attempts).to_json()
+        verdict = Verdict(NOT_IGNORABLE, COLLAPSE, n=log.n_attempts)
+    elif held or (not corrected and verdict.adaptive and weighted):
+        most, tolerated = _RETEST_OF_CORRECTED if corrected and weighted else _RETEST_OF_OTHERS
+        left = leftover(log, people, estimate, steps_read(bank.n_traits), most)
+        retest = {"retest": left._asdict()}
+        if left.effect - _RETEST_Z * left.se > tolerated:
+            verdict, held = replace(verdict, verdict=NOT_IGNORABLE, reason=_ALL_ALONG), False
     if verdict.verdict != NOT_IGNORABLE:
-        # Without positions, or past the first forks, only the fit itself can give selection away.
-        if not (could_be_adaptive(responses) and _is_flat(bank)):
-            return verdict.to_json()
-        verdict = Verdict(NOT_IGNORABLE, COLLAPSE, n=responses.n_attempts)
-    cause = likely_cause(responses)
-    within_reach = verdict.step is not None and position_gaps(responses)[1] <= _MOST_GAPS
-    held = within_reach and not has_collapsed(bank)
-    opening = "Item selection is not ignorable."
-    finding = " ".join(filter(None, [opening, verdict.reason, cause]))
+        return verdict.to_json() | retest
+    cause = likely_cause(log, all_along=verdict.reason == _ALL_ALONG)
+    finding = " ".join(filter(None, ["Item selection is not ignorable.", verdict.reason, cause]))
     message = (
         f"{finding} The fit was corrected by reading each attempt's starting level from its early "
-        "items. It is more exact to restore lost responses, or to name the start value with "
-        "--covariate."
+        "items. It is more exact to restore lost responses, or to name with --covariate a start "
+        "value that was known before the test."
         if held
         else f"DO NOT USE these estimates. {finding} The fit could not be corrected. Calibrate "
-        "the whole log with all its traits, and name any start value with --covariate."
+        "the whole log with all its items and traits, and name with --covariate any start value "
+        "that was known before the test."
     )
-    return verdict.to_json() | {"cause": cause, "repaired": held, "message": message}
+    return verdict.to_json() | retest | {"cause": cause, "repaired": held, "message": message}
 
 
 def has_collapsed(bank: Bank) -> bool:
     """A collapsed fit has slopes near zero; a folded one has a run of negative slopes."""
     negative = int((_slopes_and_counts(bank)[0] < 0).sum())
-    return _is_flat(bank) or (backward_share(bank) >= _FOLDED_SHARE and negative >= _FEWEST_FOLDED)
+    return is_flat(bank) or (backward_share(bank) >= _FOLDED_SHARE and negative >= _FEWEST_FOLDED)
 
 
-def _is_flat(bank: Bank) -> bool:
+def is_flat(bank: Bank) -> bool:
     sd = 1.0 if bank.population is None else float(bank.population.sd.mean())
     slopes, n = _slopes_and_counts(bank)
     return mostly_flat(slopes * sd, n)

@@ -26,7 +26,7 @@ def fitted_bank(plan: Plan, people: People, estimate: Estimate, errors: Uncertai
     def padded(blocks: Floats) -> Floats:
         covariance = np.zeros((len(parameters), *[parameters.shape[1]] * 2))
         covariance[:, : layout.width, : layout.width] = blocks * inflation
-        covariance[~plan.estimable | plan.crowded] = np.nan
+        covariance[~plan.estimable | plan.pooled] = np.nan
         return covariance
 
     covariance = None if errors is None else padded(errors.items)

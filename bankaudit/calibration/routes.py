@@ -42,6 +42,13 @@ class Routes:
     """The first placing of the items, from the `sampled` attempts."""
     sampled: Bools
 
+    @staticmethod
+    def by_ability(log: Log, ability: Floats) -> "Routes":
+        """With each item placed at the mean of its takers' `ability`, such as one trait's."""
+        sums, takers = parts_of(log).total(_taker_sums, ability)
+        location, everyone = sums / np.maximum(takers, 1), np.ones(log.n_attempts, bool)
+        return Routes(log, location, takers, ability, True, location, everyone)
+
     def held_out(self) -> tuple["Routes", Bools]:
         """Locations from a sample alone, and the other attempts, which had no say in them."""
         location = _placed(_Some(self.responses, self.sampled), self.seed)[0]
@@ -59,18 +66,15 @@ class Routes:
         location = location + (location - self.own) / np.maximum(self.takers[item] - 1, 1)
         return Step(present, item, score, location * present)
 
-    def along(self, ability: Floats) -> "Routes":
-        """With each item placed at the mean of its takers' `ability`, such as one trait's."""
-        (sums,) = parts_of(self.responses).total(
-            lambda part, own: (np.bincount(part.item, own.repeat(part.lengths), part.n_items),),
-            ability,
-        )
-        return replace(self, location=sums / np.maximum(self.takers, 1), own=ability)
-
     @cached_property
     def late(self) -> Floats:
         """The mean location of each attempt's second half."""
         return _attempt_means(self.responses, self.location, 0.5)
+
+
+def _taker_sums(part: Responses, ability: Floats) -> tuple[Floats, ...]:
+    each = ability.repeat(part.lengths), np.ones(part.n_responses)
+    return tuple(np.bincount(part.item, x, part.n_items).astype(float) for x in each)
 
 
 class _Some:

@@ -41,8 +41,8 @@ def item_statuses(plan: Plan, bank: Bank, from_data: Bank, moving: Bools) -> pd.
     statuses.mark("all_right", right == n, "All {responses} are right: the difficulty is unknown.")
     statuses.mark("all_wrong", right == 0, "All {responses} are wrong: check the key.")
     statuses.mark("not_converged", moving, "Its estimates were still moving when the fit stopped.")
-    reason = "Its {responses} come from too few people to give it a slope, so it has a typical one."
-    statuses.mark("weak", plan.crowded, reason)
+    reason = "Its {responses} are too few to give it a slope, so it has a typical one."
+    statuses.mark("weak", plan.pooled, reason)
     backward = bank.slopes.sum(axis=1) < 0
     if bank.n_traits > 1 and bank.covariance is not None:
         errors = np.sqrt(np.einsum("jkk->jk", bank.covariance)[:, : bank.n_traits])

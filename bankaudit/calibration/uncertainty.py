@@ -55,6 +55,17 @@ def _common_columns(estimate: Estimate) -> tuple[Floats, Floats]:
     return columns, by_item
 
 
+def _doubts(estimate: Estimate) -> Floats:
+    """Those of the priors, a row each."""
+    objective, vector = estimate.objective, estimate.point.vector
+    layout = objective.layout
+    tables = [x for prior in objective.priors for x in prior.doubts(layout.working(vector))]
+    doubts = np.zeros((len(tables), len(vector)))
+    for row, table in zip(doubts, tables, strict=True):
+        row[: layout.size] = layout.gather(table)
+    return doubts
+
+
 def _exact(estimate: Estimate, anchor_errors: Floats) -> Uncertainty:
     objective, point = estimate.objective, estimate.point
     layout, size = objective.layout, len(point.vector)
@@ -70,13 +81,14 @@ def _exact(estimate: Estimate, anchor_errors: Floats) -> Uncertainty:
         matrix[:first, :first] -= np.transpose(slack) @ np.array(slack)
     matrix[:, first:], matrix[first:] = common, common.T
     full = _inverse(matrix)
-    total = full
+    shifts = full @ _doubts(estimate).T
+    total = full + shifts @ shifts.T
     if doubtful.any():
         cross = np.vstack([of_items[np.ix_(is_own, ~is_own)], common_by_item[:, doubtful]])
         errors = np.zeros((cross.shape[1], cross.shape[1]))
         louis.add_blocks(errors, anchor_errors, doubtful)
         sensitivity = full @ cross
-        total = full + sensitivity @ errors @ sensitivity.T
+        total = total + sensitivity @ errors @ sensitivity.T
     slots = layout.slots
     items = total[slots[:, :, None], slots[:, None]] * (
         layout.free[:, :, None] & layout.free[:, None]
@@ -138,11 +150,13 @@ def _low_rank(estimate: Estimate, anchor_errors: Floats) -> Uncertainty:
     for move in layout.scale_moves(layout.working(point.vector)):
         resisted = layout.to_vector(np.einsum("jkm,jm->jk", precision, move))[:first]
         seeds.append(root(np.pad(resisted, (0, size - first))))
-    shared = shared_errors(curvature, root, seeds)
+    doubts = _doubts(estimate)
+    shared = shared_errors(curvature, root, [*seeds, *map(root, doubts)])
     through_anchors = np.einsum(
         "ujk,jkm,vjm->uv", shared.by_item, anchor_errors, shared.by_item, optimize=True
     )
-    extra = np.hstack([shared.extra, shared.modes @ positive_power(through_anchors, 0.5, 0)])
+    carried = np.hstack([positive_power(through_anchors, 0.5, 0), (doubts @ shared.modes).T])
+    extra = np.hstack([shared.extra, shared.modes @ carried])
     by_item = np.stack([layout.to_table(column) for column in extra.T], axis=2)
     items = own_root @ own_root + by_item @ by_item.mT
     alone = common_root @ common_root

@@ -9,6 +9,14 @@ import pandas as pd
 from bankaudit.model.bank import Bank
 
 
+def is_usable(summary: dict[str, Any]) -> bool:
+    """Whether a calibration converged, passed its self-check, and is not known to be biased by the
+    way that items were selected."""
+    marks = (("self_check", "passed"), ("ignorability", "repaired"))
+    parts = [summary[part].get(key) for part, key in marks if isinstance(summary.get(part), dict)]
+    return False not in (summary.get("converged"), *parts)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
     command: str
@@ -49,8 +57,7 @@ class Calibration(Run):
 
     @property
     def usable(self) -> bool:
-        """Converged, and not known to be biased by the way that items were selected."""
-        return self.converged and self.summary.get("ignorability", {}).get("repaired", True)
+        return is_usable(self.summary)
 
     @property
     def loglik(self) -> float:

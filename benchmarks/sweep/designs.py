@@ -116,6 +116,7 @@ def _bank(design: Design, random: np.random.Generator) -> pd.DataFrame:
     slope = random.lognormal(np.log(random.uniform(0.8, 1.8)), spread, size)
     slope = np.ones(size) if design.model == "rasch" else slope
     difficulty = random.normal(random.uniform(-1.3, 1.3), random.uniform(0.6, 1.4), size)
+    guessing = random.beta(36 * (level := random.uniform(0.1, 0.25)), 36 * (1 - level), size)
     columns = {"a1": slope}
     if design.model == "m2pl":
         angle = np.resize([0, np.pi / 2, 0, np.pi / 2, random.uniform(0.5, 1.1)], size)
@@ -125,7 +126,7 @@ def _bank(design: Design, random: np.random.Generator) -> pd.DataFrame:
             "item": [f"I{j:05d}" for j in range(size)],
             **columns,
             "d": -slope * difficulty,
-            "g": random.beta(6, 30, size) * (design.model == "3pl"),
+            "g": guessing * (design.model == "3pl"),
             "alpha": random.uniform(1.3, 2.5, size),
             "beta": random.normal(4, 0.4, size),
         }

@@ -24,7 +24,10 @@ def run_trial(design: Design, plain: bool = True, audits: bool = True) -> dict[s
         return row | {"outcome": "refused", "why": str(error)}
     row["seconds"] = time.process_time() - started
     if not fit.usable:
-        return row | {"outcome": "unusable", "why": fit.summary["headline"][1]}
+        return row | {
+            "outcome": "unusable",
+            "why": next(x for x in fit.summary["headline"] if "NOT" in x),
+        }
     truth = on_own_scale(design, programme)
     row |= {"outcome": "usable"} | recovery(design, fit, truth)
     if plain and design.model != "lognormal":

@@ -10,7 +10,6 @@ from bankaudit.calibration import ignorability
 from bankaudit.calibration.causes import position_gaps
 from bankaudit.calibration.ignorability import judge_selection
 from bankaudit.calibration.people import describe_people
-from bankaudit.calibration.repair import outcome
 from bankaudit.calibration.routes import trace_routes
 from bankaudit.calibration.settings import Settings
 from benchmarks.error_rates.designs import booklets, multistage, with_omits
@@ -126,7 +125,6 @@ def test_one_trait_alone_cannot_be_repaired():
 
 def test_without_positions_only_a_collapsed_fit_is_refused():
     for log, refused in (hinted(), True), (clean(), False):
-        unordered = replace(log, position=None)
-        result = outcome(judged(unordered), unordered, fitted(unordered).bank)
+        result = fitted(replace(log, position=None, timestamp=None)).summary["ignorability"]
         assert result["verdict"] == ("not_ignorable" if refused else "untested")
         assert result.get("repaired", True) is not refused

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from bankaudit.audits.findings import CannotAudit
-from bankaudit.calibration.crowding import without_slopes
 from bankaudit.model.arrays import Bools, Floats
 from bankaudit.model.bank import Bank
 from bankaudit.model.cohort import Cohort
@@ -105,8 +104,7 @@ class Baseline:
 
     @cached_property
     def _new_slopes(self) -> Bools:
-        new = ~self.banked & (self.n > 0) & self.has_own_slopes
-        return new & ~without_slopes(self.log, self.n.astype(int), new)
+        return ~self.banked & (self.n >= 20) & self.has_own_slopes
 
     def free(self, intercepts: Bools | bool = False, slopes: Bools | bool = False) -> Bools:
         """The mask that frees those parameters, and the answered items that are not banked."""

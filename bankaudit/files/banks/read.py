@@ -24,7 +24,7 @@ from bankaudit.files.tables import PARQUET, read_table
 from bankaudit.files.text import existing_file, extension, read_text
 from bankaudit.files.workbooks import STATISTICAL, WORKBOOKS
 from bankaudit.model.bank import MODELS, Bank
-from bankaudit.model.run import Calibration, Run
+from bankaudit.model.run import Calibration, Run, is_usable
 from bankaudit.model.wording import count, some
 
 BankSource: TypeAlias = str | PathLike[str] | pd.DataFrame | Bank | Run
@@ -119,8 +119,9 @@ def _from_run(summary: dict[str, Any], items: Any, label: str, options: BankOpti
     bank = _from_table(items, label, replace(options, format=layout))
     if summary.get("population") or model != "lognormal":
         bank = replace(bank, population=population_from(summary.get("population"), label))
-    if summary.get("converged") is False:
-        bank.source["notes"].append(f"The calibration in {label} did not converge.")
+    if not is_usable(summary):
+        fault = "did not converge" if summary.get("converged") is False else "is marked DO NOT USE"
+        bank.source["notes"].append(f"The calibration in {label} {fault}.")
     traits = summary.get("traits")
     names = tuple(traits) if isinstance(traits, list) and len(traits) == bank.n_traits else ()
     if isinstance(prior := summary.get("prior"), dict):
