@@ -61,6 +61,7 @@ def link(
     to_d: float = 1.0,
     common_output: Output = None,
     merge: bool = False,
+    scoring_prior: str = "base",
     screen: bool = True,
     threshold: float = 2.7,
     exclude: Sequence[str] = (),
@@ -78,6 +79,8 @@ def link(
         output, to, to_d: Where and how to write the linked bank, as in `convert`.
         common_output: Where to write the table of common items.
         merge: Whether the result is the base plus the new items, rather than `bank` alone.
+        scoring_prior: The prior that the result scores with: the `base`'s, or, moved to the base's
+            scale, the `bank`'s own or the `cohort` that it was calibrated on.
         screen, threshold: Whether to leave out common items whose robust z passes the threshold.
         exclude: Common items to leave out in any case.
         points, limits, weights: The abilities at which curves are compared, and their weights:
@@ -89,7 +92,7 @@ def link(
         A `Link`, with `A`, `B`, `constants`, `common` and the linked `bank`.
     """
     settings = Settings(
-        method, screen, threshold, exclude, points, limits, weights, symmetric, merge
+        method, screen, threshold, exclude, points, limits, weights, symmetric, merge, scoring_prior
     )
     spare_inputs([output, common_output], [bank, base, bank_options, base_options])
     target = Target(output, to, to_d)

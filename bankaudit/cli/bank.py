@@ -9,7 +9,7 @@ import click
 from bankaudit.cli.bank_options import bank_options, prefixed_options
 from bankaudit.cli.terminal import NEEDS_ATTENTION, say, show_run, show_table
 from bankaudit.files.banks.options import WRITTEN_FORMATS
-from bankaudit.linking.settings import METHODS, WEIGHTS, Settings
+from bankaudit.linking.settings import METHODS, SCORING_PRIORS, WEIGHTS, Settings
 
 _MOST_SHOWN = 20
 _PATH = click.Path(path_type=Path)
@@ -54,6 +54,12 @@ def convert(bank: Path, output: Path | None, **options: Any) -> None:
 @click.option("-o", "--output", type=_PATH, help="File to write the linked bank to.")
 @click.option("--method", type=click.Choice(METHODS, case_sensitive=False), default=Settings.method)
 @click.option("--merge", is_flag=True, help="Write BASE plus the new items, not BANK alone.")
+@click.option(
+    "--scoring-prior",
+    type=click.Choice(SCORING_PRIORS, case_sensitive=False),
+    default=Settings.scoring_prior,
+    help="Score with the prior of BASE, that of BANK, or the cohort of BANK.",
+)
 @click.option("--screen/--no-screen", default=True, help="Leave out outliers by robust z.")
 @click.option("--threshold", default=Settings.threshold, help="Robust z that marks an outlier.")
 @click.option("--exclude", multiple=True, metavar="ITEM", help="Leave it out. Repeatable.")

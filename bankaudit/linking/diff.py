@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from bankaudit.errors import DesignError
-from bankaudit.linking.scales import common_items, largest_gaps
+from bankaudit.linking.priors import prior_changes
+from bankaudit.linking.scales import SETTING_D, common_items, largest_gaps
 from bankaudit.linking.screening import FEWEST_ITEMS
 from bankaudit.model.arrays import Bools, Floats
 from bankaudit.model.bank import Bank, parameter_names
-from bankaudit.model.population import Population
 from bankaudit.model.run import Run
 from bankaudit.model.wording import count, some
 
@@ -63,7 +63,7 @@ def diff_banks(old: Bank, new: Bank, tolerance: float) -> Diff:
     table = table.sort_values(["change", "gap"], ascending=[True, False], kind="stable")
 
     counts = {change: int((table["change"] == change).sum()) for change in CHANGES}
-    moved = _population_change(old.population, new.population, tolerance)
+    moved = prior_changes(old, new, tolerance)
     headline = "Items: " + ", ".join(f"{n:,} {change}" for change, n in counts.items()) + "."
     summary: dict[str, Any] = {"headline": [headline, *_whole_scale(before, after), *moved]}
     summary |= {"notes": notes, "counts": counts, "population_changed": bool(moved)}
@@ -111,27 +111,12 @@ def _whole_scale(old: Bank, new: Bank) -> list[str]:
     if 1.5 < max(ratios[1], 1 / ratios[1]) < 1.95 and np.abs(shifts).max() < 0.15:
         return [
             f"The slopes are about {ratios[1]:.2f} times the old ones while the difficulties "
-            "stayed: one bank was probably read with the wrong D (--bank-d, --base-d)."
+            f"stayed: one bank was probably read with the wrong D. {SETTING_D}"
         ]
     if stretched or shifted:
+        remedy = "bank link NEW OLD" if old.n_traits == 1 else "calibrate --anchors OLD"
         return [
             f"The whole scale seems to differ: the median slope ratio is {ratios[1]:.2f} and the "
-            f"median shift in difficulty {shifts[1]:+.2f}. Use bank link before comparing items."
+            f"median shift in difficulty {shifts[1]:+.2f}. Use {remedy} before comparing items."
         ]
     return []
-
-
-def _population_change(
-    old: Population | None, new: Population | None, tolerance: float
-) -> list[str]:
-    if old is None or new is None:
-        return []
-    if old.cov.shape == new.cov.shape and np.allclose(
-        np.vstack([old.mean, old.cov]), np.vstack([new.mean, new.cov]), atol=tolerance
-    ):
-        return []
-    was, now = (
-        f"mean {some(each.mean.round(3))}, covariance {some(each.cov.round(3).ravel())}"
-        for each in (old, new)
-    )
-    return [f"The population changed from {was} to {now}."]

@@ -7,10 +7,12 @@ import pandas as pd
 
 from bankaudit.errors import DesignError, InputError
 from bankaudit.linking.constants import Criterion, linking_constants, linking_errors
-from bankaudit.linking.scales import common_items, largest_gaps, merged, rescaled
+from bankaudit.linking.priors import inherited_prior
+from bankaudit.linking.scales import SETTING_D, common_items, largest_gaps, merged, rescaled
 from bankaudit.linking.screening import FEWEST_ITEMS, screen
 from bankaudit.linking.settings import METHODS, Settings
 from bankaudit.model.bank import Bank
+from bankaudit.model.population import Population
 from bankaudit.model.run import Run
 from bankaudit.model.wording import count, some
 
@@ -87,12 +89,22 @@ def link_banks(bank: Bank, base: Bank, settings: Settings) -> Link:
         f"{settings.method.title()} link on {int(used.sum()):,} of "
         f"{count(len(used), 'common item')}: A = {stretch:.6f}, B = {shift:.6f}{spread}."
     )
-    summary = {"headline": [headline], "notes": notes, "settings": asdict(settings)}
+    cohort = linked.cohort or linked.population
+    priors = {"base": inherited_prior(base, cohort), "bank": linked.population, "cohort": cohort}
+    prior = priors[settings.scoring_prior]
+    scoring = (
+        f"The scoring prior is the {settings.scoring_prior}'s: "
+        f"{(prior or Population.standard()).in_words()}."
+    )
+    if cohort is not None and (bank.cohort or bank.population):
+        scoring += f" On this scale, the bank's cohort is {cohort.in_words()}."
+    summary = {"headline": [headline, scoring], "notes": notes, "settings": asdict(settings)}
     summary |= {"A": stretch, "B": shift, "se_A": errors[0], "se_B": errors[1]}  # type: ignore[dict-item]
     constants = pd.DataFrame(
         [(k, *line) for k, line in lines.items()], columns=["method", "A", "B"]
     )
     result = merged(base, linked) if settings.merge else linked
+    result = replace(result, population=prior, cohort=cohort)
     return Link("bank link", summary, {"constants": constants, "common": common}, result)
 
 
@@ -161,6 +173,6 @@ def _cautions(bank: Bank, base: Bank, shift_only: bool) -> list[str]:
     if agreement >= _LOOSE_AGREEMENT and not 1 / 1.4 < mismatch < 1.4:
         notes.append(
             f"The slopes imply an A that is {mismatch:.2f} times what the difficulties imply. "
-            "Check D: the banks may be on different metrics (--bank-d, --base-d)."
+            f"Check D: the banks may be on different metrics. {SETTING_D}"
         )
     return notes

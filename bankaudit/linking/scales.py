@@ -11,6 +11,10 @@ from bankaudit.model.bank import Bank
 from bankaudit.model.curves import probability
 from bankaudit.model.population import Population
 
+SETTING_D = (
+    "--bank-d and --base-d set it for a file that leaves it open. Convert any other again from "
+    "its source, with the right --bank-d."
+)
 _ABILITIES = np.linspace(-4, 4, 41)
 
 
@@ -34,7 +38,8 @@ def rescaled(bank: Bank, stretch: float, shift: float, slower: float = 0.0) -> B
         intercept=bank.intercept - bank.slopes[:, 0] * shift / stretch,
         covariance=None if bank.covariance is None else change @ bank.covariance @ change.T,
         times=times,
-        population=bank.population and _moved(bank.population, stretch, shift, slower),
+        population=_moved(bank.population or Population.standard(), stretch, shift, slower),
+        cohort=bank.cohort and _moved(bank.cohort, stretch, shift, slower),
         model="1pl" if bank.model == "rasch" and stretch != 1 else bank.model,
     )
 

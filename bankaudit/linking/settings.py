@@ -9,6 +9,7 @@ from bankaudit.errors import InputError
 
 METHODS = ("mean-mean", "mean-sigma", "haebara", "stocking-lord")
 WEIGHTS = ("equal", "normal")
+SCORING_PRIORS = ("base", "bank", "cohort")
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,12 @@ class Settings:
     weights: str = "equal"
     symmetric: bool = False
     merge: bool = False
+    scoring_prior: str = "base"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "method", str(self.method).lower().replace("_", "-"))
-        for name, known in ("method", METHODS), ("weights", WEIGHTS):
+        choices = {"method": METHODS, "weights": WEIGHTS, "scoring_prior": SCORING_PRIORS}
+        for name, known in choices.items():
             if getattr(self, name) not in known:
                 given = getattr(self, name)
                 raise InputError(f"Unknown {name} {given!r}. Choose from {', '.join(known)}.")

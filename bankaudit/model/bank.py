@@ -32,12 +32,15 @@ class Bank:
     extras: pd.DataFrame | None = None
     """Any other columns, such as `status`, `n` or a content area, a row per item."""
     population: Population | None = None
+    """The scoring prior. Without one, scores use N(0, 1)."""
     traits: tuple[str, ...] = ()
     """Names of the traits, if they have any."""
     source: dict[str, Any] = field(default_factory=dict)
     """For the run's summary: input fingerprints and `notes` for the user."""
     shrunk: bool | None = None
     """Whether a prior learned from the bank has shrunk the estimates. None if it is not known."""
+    cohort: Population | None = None
+    """The people last calibrated on, if the scoring prior came from elsewhere."""
 
     @property
     def n_items(self) -> int:

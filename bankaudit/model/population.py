@@ -17,6 +17,10 @@ class Speed:
     correlation: Floats | None = None
     """With each trait; None when times were fitted alone."""
 
+    def in_words(self) -> str:
+        tie = "" if self.correlation is None else f", correlation {_listed(self.correlation)}"
+        return f"mean {self.mean:z.3f}, SD {self.sd:.3f}{tie}"
+
 
 @dataclass(frozen=True, eq=False)
 class Population:
@@ -35,6 +39,14 @@ class Population:
     @property
     def sd(self) -> Floats:
         return np.sqrt(np.diag(self.cov))
+
+    def in_words(self) -> str:
+        """The distribution of ability, as in `a normal (mean 0.000, SD 1.000)`."""
+        facts = f"mean {_listed(self.mean)}, SD {_listed(self.sd)}"
+        if (traits := len(self.mean)) > 1:
+            correlations = self.cov / np.outer(self.sd, self.sd)
+            facts += f", correlation {_listed(correlations[np.triu_indices(traits, 1)])}"
+        return f"a {'normal' if self.histogram is None else 'histogram'} ({facts})"
 
     def to_json(self) -> dict[str, Any]:
         record: dict[str, Any] = {"mean": self.mean.tolist(), "cov": self.cov.tolist()}
@@ -57,3 +69,7 @@ class Population:
             histogram = np.array(saved["theta"], float), np.array(saved["share"], float)
         mean, cov = np.array(record["mean"], float), np.array(record["cov"], float)
         return Population(mean, cov, speed, histogram)
+
+
+def _listed(values: Floats) -> str:
+    return " / ".join(f"{value:z.3f}" for value in values)

@@ -51,9 +51,10 @@ class Simulator:
             raise InputError("With several traits, scoring must be map.")
         if cohort is not None and len(cohort.mean) != bank.n_traits:
             raise InputError(f"The cohort has {len(cohort.mean)} traits, the bank {bank.n_traits}.")
+        usual = bank.cohort or self.prior
         if cohort is not None and cohort.speed is None:
-            cohort = replace(cohort, speed=self.prior.speed)
-        self.cohort = cohort_of(cohort or self.prior, design)
+            cohort = replace(cohort, speed=usual.speed)
+        self.cohort = cohort_of(cohort or usual, design)
         self.speed = self.cohort.speed or Speed(0.0)
         self.blueprint = Blueprint(design, bank, self.pool)
         # Rules share their tables, so that many can be at hand, and travel, together.
@@ -162,7 +163,7 @@ class Simulator:
         return self._gains[criterion]
 
     def _note_assumptions(self, bank: Bank) -> None:
-        if bank.population is None and bank.n_traits > 1:
+        if not (bank.population or bank.cohort) and bank.n_traits > 1:
             self.notes.append(
                 "The bank has no population, so the traits are taken as standard normal and "
                 "uncorrelated."

@@ -65,8 +65,8 @@ def test_an_exact_change_of_scale_is_undone(method):
     assert pytest.approx((1.25, -0.4), abs=1e-7) == (link.A, link.B)
     np.testing.assert_allclose(chances(link.bank), chances(base), atol=1e-7)
     assert link.common.status.value_counts().to_dict() == {"used": 11, "no parameters": 1}
-    assert link.bank.population.mean[0] == pytest.approx(1.25 * 0.3 - 0.4)
-    assert link.bank.population.sd[0] == pytest.approx(1.25 * 1.4**0.5)
+    assert link.bank.cohort.mean[0] == pytest.approx(1.25 * 0.3 - 0.4)
+    assert link.bank.cohort.sd[0] == pytest.approx(1.25 * 1.4**0.5)
     before, after = elsewhere(base).standard_errors(), link.bank.standard_errors()
     np.testing.assert_allclose(after, [before[0] / 1.25, before[1] * 1.25], rtol=1e-6)
 

@@ -15,6 +15,7 @@ from bankaudit.files.banks.columns import HEADINGS
 from bankaudit.files.banks.listing import Line, Listing
 from bankaudit.files.banks.options import MAX_ITEMS, TABLE_FORMATS, BankOptions
 from bankaudit.files.banks.populations import population_from
+from bankaudit.files.banks.prior_file import with_prior_file
 from bankaudit.files.banks.sheet import Sheet, advising
 from bankaudit.files.banks.table import bank_from_table
 from bankaudit.files.fingerprints import fingerprint
@@ -93,7 +94,7 @@ def _from_path(given: Any, options: BankOptions) -> tuple[Bank, Path]:
     elif _is_in_run(path := existing_file(given)):
         folder = path.parent
     else:
-        return _from_file(path, options), path
+        return with_prior_file(_from_file(path, options), path), path
     summary, items = read_summary(folder), folder / "items.csv"
     changed = summary["command"] == "calibrate" and not is_intact(items, summary)
     if changed and path == folder:
@@ -122,6 +123,10 @@ def _from_run(summary: dict[str, Any], items: Any, label: str, options: BankOpti
     if not is_usable(summary):
         fault = "did not converge" if summary.get("converged") is False else "is marked DO NOT USE"
         bank.source["notes"].append(f"The calibration in {label} {fault}.")
+    if "scoring_prior" in summary:  # null if the anchors' bank stated none
+        saved = summary["scoring_prior"]
+        kept = None if saved is None else population_from(saved, label)
+        bank = replace(bank, population=kept, cohort=bank.population)
     traits = summary.get("traits")
     names = tuple(traits) if isinstance(traits, list) and len(traits) == bank.n_traits else ()
     if isinstance(prior := summary.get("prior"), dict):

@@ -12,6 +12,7 @@ from bankaudit.files.banks.lookalikes import marked_as_source
 from bankaudit.files.banks.options import WRITTEN_FORMATS, check_scale, format_named
 from bankaudit.files.banks.par import write_bilog
 from bankaudit.files.banks.populations import with_population
+from bankaudit.files.banks.prior_file import prior_file, write_prior
 from bankaudit.files.banks.prm import write_flexmirt, write_irtpro
 from bankaudit.files.banks.uncertainty import with_shrunk
 from bankaudit.files.banks.winsteps import entry_numbers, write_winsteps
@@ -35,6 +36,7 @@ class Target:
     def __post_init__(self) -> None:
         if self.path is not None:
             check_file(self.path)
+            check_file(prior_file(self.path))
             if self.format is None and Path(self.path).name.lower().endswith(("prm.txt", ".par")):
                 raise InputError(
                     f"{Path(self.path).name} is named like another tool's file. Say which with "
@@ -59,7 +61,7 @@ def write_bank(bank: Bank, target: Target) -> list[str]:
         write_file(content, target.path)
     else:
         write_table(content, target.path)
-    return notes
+    return write_prior(bank.population, str(target.format), Path(target.path).expanduser()) + notes
 
 
 def laid_out(bank: Bank, target: Target) -> tuple[pd.DataFrame | str, list[str]]:
