@@ -158,7 +158,8 @@ def _abilities(
     if (backward := bank.slopes.sum(axis=1) < 0).any():
         notes.append(
             f"A right answer lowers the score on {some(bank.items[backward])}, whose slope in the "
-            "bank is negative. Check the key, or take the item out of the bank."
+            "bank is negative. Take the item out of the bank. If you correct its key instead, "
+            "estimate it afresh before scoring (calibrate --anchors BANK --free ITEM)."
         )
     if bank.traits and traits > 1:
         notes.append(", ".join(f"theta{k} is {x}" for k, x in enumerate(bank.traits, 1)) + ".")

@@ -53,7 +53,8 @@ def usable_items(bank: Bank, needs_times: str | None, notes: list[str]) -> Bank:
     if needs_times and not has_times(bank):
         raise DesignError(
             f"{needs_times} needs item times, and the bank has none. Calibrate a log with a time "
-            "column, or add mean_log_time (the mean of ln seconds) to the bank file."
+            "column, with this bank as --anchors, or add mean_log_time (the mean of ln seconds) "
+            "to the bank file."
         )
     keep = np.ones(bank.n_items, bool)
 
