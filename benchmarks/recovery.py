@@ -175,7 +175,7 @@ def anchors(arguments: argparse.Namespace) -> list[dict[str, object]]:
             }
         )
         fit = bankaudit.calibrate(log, anchors=old)
-        error, population = errors(fit, new, 0), fit.bank.population
+        error, population = errors(fit, new, 0), fit.bank.cohort
         assert population is not None
         rows.append(
             {

@@ -12,6 +12,7 @@ from bankaudit.calibration.calibrate import calibrate as run_calibration
 from bankaudit.calibration.identity import identity
 from bankaudit.calibration.optimiser import MOST_ITERATIONS
 from bankaudit.calibration.plan import make_plan
+from bankaudit.calibration.released import released
 from bankaudit.calibration.settings import Settings
 from bankaudit.engine.hosts import running_on
 from bankaudit.errors import InputError
@@ -21,9 +22,10 @@ from bankaudit.files.banks.read import read_bank
 from bankaudit.files.checkpoints import Checkpoints
 from bankaudit.files.logs.options import LogOptions
 from bankaudit.files.logs.spread import open_log
+from bankaudit.linking.priors import inherited_prior
 from bankaudit.model.bank import Bank
+from bankaudit.model.population import Population
 from bankaudit.model.run import Calibration
-from bankaudit.model.wording import count, some
 
 
 def calibrate(
@@ -35,7 +37,8 @@ def calibrate(
     loadings: Any = None,
     anchors: Any = None,
     free: Sequence[str] = (),
-    drifted_anchors: str = "report",
+    drifted_anchors: str = "free",
+    scoring_prior: str = "bank",
     start: Any = None,
     group: str | None = None,
     reference_group: str | None = None,
@@ -67,7 +70,10 @@ def calibrate(
         loadings: For `m2pl`, a table with `item` and a 0/1 column per trait.
         anchors: A bank whose items stay fixed and set the scale.
         free: Ids in `anchors` to estimate afresh.
-        drifted_anchors: `report` anchors that have drifted, `free` them, or `ignore` drift.
+        drifted_anchors: `free` anchors that have drifted, only `report` them, or `ignore` drift.
+            A freed item that changed within a dated log gets its value since the change.
+        scoring_prior: With anchors, whether the result scores with the prior of their `bank`, or
+            with this log's `cohort`.
         start: A bank to take starting values from, without fixing anything.
         group: A column; each of its values gets an ability distribution of its own.
         reference_group: The group with mean 0 and variance 1, in place of everyone together.
@@ -94,6 +100,8 @@ def calibrate(
         raise InputError(
             f"drifted_anchors must be report, free or ignore, not {drifted_anchors!r}."
         )
+    if scoring_prior not in ("bank", "cohort"):
+        raise InputError(f"scoring_prior must be bank or cohort, not {scoring_prior!r}.")
     if not isinstance(checkpoint_every, Real) or not float(checkpoint_every) >= 0:
         raise InputError(f"checkpoint_every must be 0 or more seconds, not {checkpoint_every!r}.")
     saving.spare_inputs([output], [log, loadings, anchors, start, log_options, bank_options])
@@ -120,25 +128,29 @@ def calibrate(
     )
     if reference_group is not None and fixed is not None:
         raise InputError("The anchors set the scale, so leave out --reference-group.")
-    if len(free) and fixed is None:
+    named = [free] if isinstance(free, str) else list(free)
+    if named and fixed is None:
         raise InputError("--free names anchors to estimate afresh, so it needs --anchors.")
+    if fixed is not None and (unknown := [item for item in named if item not in fixed.items]):
+        raise InputError(f"--free names items that are not in the anchors: {', '.join(unknown)}.")
     columns = [name for name in (group, *settings.covariates, weight) if name is not None]
     with running_on(scheduler, threads):
         responses = open_log(log, log_options, columns, fixed)
-        if fixed is not None:
-            fixed = _released(fixed, [free] if isinstance(free, str) else list(free))
-        plan_with = partial(make_plan, responses, settings, pattern, start=first)
-        plan = plan_with(fixed)
+        plan_with = partial(make_plan, settings=settings, loadings=pattern, start=first)
+        # Freed items keep their banked times unless this log gives them new ones.
+        timed = responses.has("seconds") and (times or settings.model == "lognormal")
+        held = fixed and released(fixed, named, named if timed else ())
+        plan = plan_with(responses, anchors=held)
         checkpoints = Checkpoints(output, checkpoint_every, partial(identity, plan))
         with checkpoints.kept():
-            calibration = run_calibration(plan)
-            if fixed is not None and drifted_anchors != "ignore" and settings.model != "lognormal":
-                from bankaudit.audits.anchors import screen
+            if fixed is None or drifted_anchors == "ignore":
+                calibration = run_calibration(plan)
+            else:
+                from bankaudit.api.anchoring import screened_fit
 
-                drifted = screen(responses, fixed, calibration.bank)
-                if drifted and drifted_anchors == "free":
-                    calibration = run_calibration(plan_with(_released(fixed, drifted)))
-                _name_drifted(calibration, drifted, freed=drifted_anchors == "free")
+                calibration = screened_fit(plan, fixed, named, drifted_anchors == "free", plan_with)
+    if fixed is not None and scoring_prior == "bank":
+        calibration = _with_prior_of(fixed, calibration)
     calibration.summary["notes"] += checkpoints.notes()
     if save_persons:
         calibration.tables["persons"] = calibration.persons
@@ -147,34 +159,17 @@ def calibrate(
     return calibration
 
 
-def _name_drifted(calibration: Calibration, drifted: list[str], freed: bool) -> None:
-    calibration.summary["drifted_anchors"] = drifted
-    if drifted:
-        fate = (
-            "They were estimated afresh."
-            if freed
-            else "They were still held fixed, which shifts the new items; see --drifted-anchors."
-        )
-        named = f"Drift found in {count(len(drifted), 'anchor')}: {some(drifted)}. {fate}"
-        calibration.summary["headline"].append(named)
+def _with_prior_of(anchors: Bank, fit: Calibration) -> Calibration:
+    """Scored with the cohort as its prior, an abler cohort would lift everyone's score."""
+    cohort = fit.bank.population
+    prior = inherited_prior(anchors, cohort)
+    fit.summary["scoring_prior"] = prior and prior.to_json()
+    if fit.bank.model != "lognormal":
+        kept = (prior or Population.standard(anchors.n_traits)).in_words()
+        fit.summary["headline"].append(f"Scores keep the anchors' prior, {kept}.")
+    return replace(fit, bank=replace(fit.bank, population=prior, cohort=cohort))
 
 
 def _prior_name(prior: str | None) -> str:
     name = str(prior).strip()
     return name.lower() if name.lower() in ("learned", "none") else name
-
-
-def _released(anchors: Bank, items: list[str]) -> Bank:
-    """The bank with these items' parameters blanked, so that they count as new."""
-    if not items:
-        return anchors
-    if unknown := [item for item in items if item not in anchors.items]:
-        raise InputError(f"--free names items that are not in the anchors: {', '.join(unknown)}.")
-    blank = anchors.items.isin(items)
-    intercept = anchors.intercept.copy()
-    intercept[blank] = float("nan")
-    times = anchors.times
-    if times is not None:
-        times = times.astype(float)
-        times.loc[blank] = float("nan")
-    return replace(anchors, intercept=intercept, times=times)

@@ -53,7 +53,7 @@ def history(
     false_alarms_per_year: float,
 ) -> History:
     threshold = monitor.threshold(calendar.responses_per_year, false_alarms_per_year)
-    follower = _Follower.of(log.n_items, comparison, times, threshold)
+    follower = Follower.of(log.n_items, comparison, times, threshold)
     period, labels = periods_of(calendar.began, unit)
 
     def work(trails: Trails) -> tuple[list[dict[str, Any]], Floats]:
@@ -77,7 +77,7 @@ def history(
 
 
 @dataclass(frozen=True, eq=False)
-class _Follower:
+class Follower:
     """The arrays are per item. The errors are the bank's variances, and NaN without a test."""
 
     threshold: float
@@ -90,34 +90,39 @@ class _Follower:
     @staticmethod
     def of(
         items: int, comparison: Comparison | None, times: TimeDrift | None, threshold: float
-    ) -> "_Follower":
+    ) -> "Follower":
         error = guessing = skew = time_error = time_variance = np.full(items, np.nan)
         if comparison:
             error, guessing = comparison.shifts.error, comparison.scores.tested[:, -1]
             skew = comparison.scores.skew * comparison.shifts.noise
         if times:
             time_error, time_variance = times.changes.error, times.variance
-        return _Follower(threshold, error, guessing, skew, time_error, time_variance)
+        return Follower(threshold, error, guessing, skew, time_error, time_variance)
 
-    def follow(self, trails: Trails, place: int) -> dict[str, Any]:
+    def streams(self, trails: Trails, place: int) -> dict[str, Stream]:
+        """The item's responses and its times, as far as each has an error."""
         streams: dict[str, Stream] = {}
-        found: dict[str, Any] = {}
-        ratios = None
         item, rows = trails.first + place, slice(*trails.starts[place : place + 2])
-        stamps = trails.columns["stamp"][rows]
-        if len(stamps) < LEAST_RESPONSES:
-            return found
         if np.isfinite(error := self.error[item]):
-            terms = [values[rows] for values in trails.tally_terms]
-            streams["responses"] = Stream.of(terms[0], terms[1], error)
-            ratios = trails.columns["terms"][rows, 2:]
+            score, information = (values[rows] for values in trails.tally_terms[:2])
+            streams["responses"] = Stream.of(score, information, error)
         if np.isfinite(error := self.time_error[item]):
             residual, variance = trails.columns["residual"][rows], self.time_variance[item]
             weight, limit = ~np.isnan(residual) / variance, _WILDEST_TIME * np.sqrt(variance)
             score = np.where(weight > 0, residual.clip(-limit, limit) * weight, 0)
             streams["times"] = Stream.of(score, weight, error)
-        if not streams:
+        return streams
+
+    def follow(self, trails: Trails, place: int) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        ratios = None
+        item, rows = trails.first + place, slice(*trails.starts[place : place + 2])
+        stamps = trails.columns["stamp"][rows]
+        if len(stamps) < LEAST_RESPONSES or not (streams := self.streams(trails, place)):
             return found
+        if "responses" in streams:
+            terms = [values[rows] for values in trails.tally_terms]
+            ratios = trails.columns["terms"][rows, 2:]
         starts, found["together"] = onsets(list(streams.values()))
         charts, paths = monitor.evidence(ratios, streams.get("responses"), streams.get("times"))
         for (kind, stream), start in zip(streams.items(), starts, strict=True):

@@ -26,7 +26,9 @@ def identity(plan: Plan) -> str:
 
 
 def _of_part(part: Responses) -> str:
-    return _digest([part.starts, part.item, part.score, part.position, part.seconds, part.skips])
+    stamps = None if part.timestamp is None else part.timestamp.view(np.int64)
+    timing = [part.position, part.seconds, stamps]
+    return _digest([part.starts, part.item, part.score, *timing, part.skips])
 
 
 def _digest(things: Iterable[Any]) -> str:

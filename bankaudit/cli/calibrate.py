@@ -42,10 +42,17 @@ def _choice(*names: str) -> click.Choice[str]:
 )
 @click.option(
     "--drifted-anchors",
-    type=_choice("report", "free", "ignore"),
-    default="report",
+    type=_choice("free", "report", "ignore"),
+    default="free",
     show_default=True,
     help="What to do about anchors that have drifted.",
+)
+@click.option(
+    "--scoring-prior",
+    type=_choice("bank", "cohort"),
+    default="bank",
+    show_default=True,
+    help="With anchors: score with their bank's prior, or with this log's cohort.",
 )
 @click.option("--start", type=_PATH, metavar="BANK", help="Starting values; nothing is fixed.")
 @click.option("--group", metavar="COLUMN", help="Fit an ability distribution for each group.")
@@ -109,8 +116,9 @@ def _choice(*names: str) -> click.Choice[str]:
 def command(log: tuple[Path, ...], output: Path, **options: Any) -> None:
     """Estimate item parameters from a log.
 
-    LOG is a store, or one or more log files. Exits 3 if the fit did not converge, or if item
-    selection is not ignorable and the fit could not be corrected for it.
+    LOG is a store, or one or more log files. Exits 3 if the fit did not converge, if item
+    selection is not ignorable and the fit could not be corrected for it, or if most anchors have
+    drifted.
     """
     from bankaudit.api.calibrate import calibrate
 

@@ -11,8 +11,8 @@ from bankaudit.model.bank import Bank
 
 def is_usable(summary: dict[str, Any]) -> bool:
     """Whether a calibration converged, passed its self-check, and is not known to be biased by the
-    way that items were selected."""
-    marks = (("self_check", "passed"), ("ignorability", "repaired"))
+    way that items were selected or by anchors that drifted."""
+    marks = (("self_check", "passed"), ("ignorability", "repaired"), ("anchors", "hold_scale"))
     parts = [summary[part].get(key) for part, key in marks if isinstance(summary.get(part), dict)]
     return False not in (summary.get("converged"), *parts)
 

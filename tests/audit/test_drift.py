@@ -213,10 +213,11 @@ def test_fail_on_flag(tmp_path):
 def test_anchors_are_screened_beside_new_items():
     case, bank = replication().case("moved"), replication().bank()
     anchors = bank.take(np.arange(0, bank.n_items, 2))
-    assert screen(replication().case("shifted").log, anchors) == []
+    assert screen(replication().case("shifted").log, anchors).drifted == []
     drifted = set(case.planted["moved"]) & set(anchors.items)
     fitted = bankaudit.calibrate(case.log, anchors=anchors, drifted_anchors="ignore").bank
-    assert set(screen(case.log, anchors)) == set(screen(case.log, anchors, fitted)) == drifted
+    assert set(screen(case.log, anchors).drifted) == drifted
+    assert set(screen(case.log, anchors, fitted).drifted) == drifted
 
 
 @pytest.mark.parametrize(("anchors", "named"), [(1, []), (2, []), (6, ["q0"])])
@@ -224,7 +225,7 @@ def test_few_anchors(anchors, named):
     bank = form_bank(se_d=0.03, se_a1=0.03)
     log = read_log(answers_to(bank, 3000, mean=0.4))
     bank.loc[0, "d"] += 1
-    assert screen(log, read_bank(bank.head(anchors))) == named
+    assert screen(log, read_bank(bank.head(anchors))).drifted == named
 
 
 def test_a_real_bank_that_fits_badly_is_one_finding_with_its_worst_items():

@@ -263,7 +263,7 @@ def test_a_few_long_tests_among_short_ones_are_integrated_exactly(long_tests):
     short = fixed_form(items, abilities(1200), share=0.012)
     long = fixed_form(items, abilities(long_tests, seed=2), seed=1)
     log = bankaudit.read_log(pd.concat([short, long.assign(person=long["person"] + 5000)]))
-    fit = bankaudit.calibrate(log, anchors=items, drifted_anchors="ignore")
+    fit = bankaudit.calibrate(log, anchors=items, drifted_anchors="ignore", scoring_prior="cohort")
     population, log = fit.bank.population, log.on_items(fit.bank.items)
     exact = naive_loglik(log, fit.bank.parameters, population.mean, population.cov, points=1001)
     assert fit.loglik == pytest.approx(exact, abs=0.02)

@@ -59,8 +59,9 @@ def test_a_real_adaptive_log():
 
 
 def test_a_cohort_on_a_fixed_bank():
-    fit = bankaudit.calibrate(real("amt_cat"), anchors=real("amt_cat", "bank.csv"))
-    expected, population = reference("amt_cat")["fixed_bank"], fit.bank.population
+    bank = real("amt_cat", "bank.csv")
+    fit = bankaudit.calibrate(real("amt_cat"), anchors=bank, drifted_anchors="report")
+    expected, population = reference("amt_cat")["fixed_bank"], fit.bank.cohort
     assert fit.loglik == pytest.approx(expected["logLik"], abs=0.01)
     assert population.mean[0] == pytest.approx(expected["mean"], abs=1e-3)
     assert population.sd[0] == pytest.approx(expected["sd"], abs=1e-3)

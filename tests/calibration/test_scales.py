@@ -15,8 +15,8 @@ def test_anchors_stay_and_the_cohort_and_new_items_are_recovered():
     items = true_items(40)
     log = fixed_form(items, 1 + 1.5 * abilities(12_000), share=0.6)
     fit = bankaudit.calibrate(log, anchors=items.head(25))
-    assert fit.bank.population.mean[0] == pytest.approx(1, abs=0.04)
-    assert fit.bank.population.sd[0] == pytest.approx(1.5, abs=0.04)
+    assert fit.bank.cohort.mean[0] == pytest.approx(1, abs=0.04)
+    assert fit.bank.cohort.sd[0] == pytest.approx(1.5, abs=0.04)
     np.testing.assert_array_equal(fit.bank.parameters[:25], items[["a1", "d", "g"]][:25])
     assert list(fit.items["status"]) == ["anchor"] * 25 + ["ok"] * 15
     assert abs((fit.items["b"] + items["d"] / items["a1"])[25:].mean()) < 0.02
@@ -62,10 +62,10 @@ def test_a_drifted_anchor_is_named_and_can_be_freed():
     items = true_items(20)
     actual = items.assign(d=items["d"] + 1.2 * (items.index == 2))
     log = fixed_form(actual, abilities(2000))
-    held = bankaudit.calibrate(log, anchors=items.head(15))
+    held = bankaudit.calibrate(log, anchors=items.head(15), drifted_anchors="report")
     assert held.summary["drifted_anchors"] == ["q02"]
     assert held.items["intercept"][2] == items["d"][2]
-    for options in {"drifted_anchors": "free"}, {"free": ["q02"]}:
+    for options in {}, {"free": ["q02"]}:
         freed = bankaudit.calibrate(log, anchors=items.head(15), **options)
         assert freed.items["intercept"][2] == pytest.approx(actual["d"][2], abs=0.25)
 
@@ -77,8 +77,8 @@ def test_anchors_on_two_traits():
     fit = bankaudit.calibrate(
         fixed_form(items, theta), anchors=items.head(21), loadings=loadings_of(items)
     )
-    np.testing.assert_allclose(fit.bank.population.mean, theta.mean(axis=0), atol=0.05)
-    np.testing.assert_allclose(fit.bank.population.cov, np.cov(theta.T), atol=0.12)
+    np.testing.assert_allclose(fit.bank.cohort.mean, theta.mean(axis=0), atol=0.05)
+    np.testing.assert_allclose(fit.bank.cohort.cov, np.cov(theta.T), atol=0.12)
     np.testing.assert_allclose(fit.bank.slopes, items[["a1", "a2"]], atol=0.3)
 
 

@@ -134,7 +134,7 @@ def test_the_screen_of_anchors(client):
     with using_threads(None):
         expected = screen(log, bank.bank)
         assert screen(SpreadLog.sent(log, DaskHost(client)), bank.bank) == expected
-    assert FAULTS[0].item in expected
+    assert FAULTS[0].item in expected.drifted
 
 
 def test_parts_that_lack_dates_times_options_skips_or_banked_items(stand_in):

@@ -15,6 +15,7 @@ import bankaudit
 from bankaudit.cli.main import main
 from bankaudit.engine import cluster
 from bankaudit.engine.logs import parts_of
+from benchmarks.anchors import Case, drawn
 from tests.calibration.logs import after_steps, ordinary_log, workload
 from tests.cluster.clusters import assert_same_run, two_workers
 from tests.reference import loadings_of
@@ -49,6 +50,13 @@ def test_a_fit_is_the_same_to_the_last_digit(client, case):
     here = bankaudit.calibrate(log, save_persons=True, **options)
     assert_same_run(bankaudit.calibrate(log, save_persons=True, scheduler=client, **options), here)
     assert (case == "repair") == here.summary["ignorability"].get("repaired", False)
+
+
+def test_anchors_that_changed_within_the_log_are_split_on_the_workers(client):
+    log, anchors, _ = drawn(Case(3500, 90, 20, drifted=6, by=-1, when=0.5, dated=True), seed=1)
+    here, there = (bankaudit.calibrate(log, anchors=anchors, scheduler=x) for x in (None, client))
+    assert len(here.summary["changed_items"]) >= 5
+    assert_same_run(there, here)
 
 
 @pytest.mark.parametrize("name", ["cat", "mat"])

@@ -171,7 +171,8 @@ def _population(summary: dict[str, Any], tables: dict[str, pd.DataFrame]) -> lis
             table[[f"Correlation with {name}" for name in names]] = cov / np.outer(sd, sd)
         if speed := population.get("speed", {}).get("correlation"):
             table["Correlation with speed"] = speed
-        blocks.append(Table(table))
+        kept = "This is the fitted cohort. Scores use the prior of the anchors' bank."
+        blocks.append(Table(table, caption=kept if "scoring_prior" in summary else ""))
     titles = {"groups": "Groups", "regression": "Ability regressed on the covariates"}
     return blocks + [Table(tables[name], title=t) for name, t in titles.items() if name in tables]
 
