@@ -40,6 +40,7 @@ def gather(source: Source, plan: Plan, options: LogOptions) -> Rows:
     """
     wanted = {*plan.roles.values(), *plan.others.values(), *(k for k, *_ in plan.conditions)}
     blocks = source.blocks(sorted(wanted.union(plan.wide.columns if plan.wide else ())))
+    blocks = _read_ahead(blocks) if thread_count() > 1 else blocks
     part, seen = Part(source.name, 0, source.first_row), 0
     by_role, by_name = dict[str, Any](), dict[str, Any]()
     with progress.task(f"Reading {source.name}") as advance:
@@ -75,6 +76,15 @@ def gather(source: Source, plan: Plan, options: LogOptions) -> Rows:
     if plan.wide and "person" not in rows:
         _number_people(rows)
     return rows
+
+
+def _read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
+    """Each is parsed while the one before is being appended."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, blocks, None)
+        while block := coming.result():
+            coming = reader.submit(next, blocks, None)
+            yield block
 
 
 def streamed(
