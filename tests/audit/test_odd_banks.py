@@ -42,13 +42,14 @@ def test_a_banks_errors_make_nobody_erratic_on_a_long_test():
     assert list(persons["person"][persons["flag"]]) == ["0"]
 
 
-def test_a_wrong_d_is_still_found_in_a_thin_bank():
+@pytest.mark.parametrize("ratio", [1.702, 1 / 1.702])
+def test_a_wrong_d_is_still_found_in_a_thin_bank(ratio):
     bank = thin_bank()
     bank = replace(
         bank,
-        slopes=bank.slopes / 1.702,
-        intercept=bank.intercept / 1.702,
-        covariance=bank.covariance / 1.702**2,
+        slopes=bank.slopes / ratio,
+        intercept=bank.intercept / ratio,
+        covariance=bank.covariance / ratio**2,
     )
     assert list(bankaudit.audit("drift", thin_log(1), bank).flags["check"]) == ["scale"]
 

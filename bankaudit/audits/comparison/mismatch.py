@@ -26,13 +26,16 @@ class Mismatch:
     """With `fitted`, at `raw_ratio`."""
     shrinkage: float
     """How far a prior may have pulled the bank in, if it was fitted to this log (James-Stein)."""
+    attenuation: float
+    """How far the bank's stated errors would pull `raw_ratio` towards 0 on another log."""
 
     def is_large(self, already: float = 1.0) -> bool:
         """Whether both ratios, on top of one `already` applied, are far from 1 on one side."""
         low, high = _LEAST_RAW_RATIO, _LEAST_RATIO
         raw, ratio = self.raw_ratio * already, self.ratio * already
         larger = raw * (1 - self.shrinkage) >= low and ratio >= high
-        return larger or (raw <= 1 / low and ratio <= 1 / high)
+        smaller = raw <= 1 / low and max(ratio, raw * (1 + self.attenuation)) <= 1 / high
+        return larger or smaller
 
     def refitted(self, free: Bools) -> Fitted:
         return _stretched(self.fitted, self.ratio / self.raw_ratio, free)
@@ -76,7 +79,10 @@ def best_ratio(baseline: Baseline, fitted: Fitted, free: Bools) -> Mismatch:
     ratio = raw * (1 + _misfit(baseline, scores, ~free[:, -2]) / information)
     chi2 = 2 * (top.loglik - fitted.loglik)
     shrinkage = _fitted_here(scores, ~free[:, -2]) / information
-    return Mismatch(ratio, raw, ratio / np.sqrt(information), chi2, top, scores, shrinkage)
+    _, of_shifts, error = scores.along(scores.shifting, baseline.covariance)
+    attenuation = raw**2 * float(np.nansum((of_shifts * error)[~free[:, -2]])) / information
+    se = ratio / np.sqrt(information)
+    return Mismatch(ratio, raw, se, chi2, top, scores, shrinkage, attenuation)
 
 
 def _fitted_here(scores: Scores, held: Bools) -> float:
