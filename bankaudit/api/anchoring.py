@@ -8,7 +8,7 @@ import pandas as pd
 
 from bankaudit.api.anchoring_results import with_drift, without_items
 from bankaudit.audits.anchor_onsets import Onset
-from bankaudit.audits.anchors import Screening, screen
+from bankaudit.audits.anchors import screen
 from bankaudit.audits.comparison.baseline import LEAST_ITEMS
 from bankaudit.calibration.calibrate import calibrate
 from bankaudit.calibration.people import describe_people
@@ -53,13 +53,13 @@ def screened_fit(
     try:
         second = calibrate(replan(responses=log, anchors=anchors))
     except DesignError as error:
-        raise DesignError(f"{_lost(found)} {error}") from error
+        # Its own advice, to calibrate parts separately, would hand one to the drifted anchors.
+        drifted = dict.fromkeys([*found.drifted, *found.drifted_in_time, *onsets])
+        raise DesignError(
+            f"Drift was found in {some(drifted)}, and the other anchors do not set the scale of "
+            "every item and trait. Add responses to other anchors from the same people."
+        ) from error
     return with_drift(without_items(second, earlier), found, onsets, freeing)
-
-
-def _lost(found: Screening) -> str:
-    drifted = dict.fromkeys([*found.drifted, *found.drifted_in_time, *found.onsets])
-    return f"Drift was found in {some(drifted)}, and the other anchors do not set the scale."
 
 
 def _strata(plan: Plan, fit: Calibration) -> Ints:

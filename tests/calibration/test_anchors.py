@@ -71,6 +71,14 @@ def test_a_bank_whose_anchors_mostly_drifted_gives_no_usable_fit():
     assert advised.bank.cohort.mean[0] == pytest.approx(0, abs=0.08)
 
 
+def test_a_form_whose_only_anchor_drifted_is_refused():
+    other = ITEMS[8:12].assign(d=lambda rows: rows["d"] + 3 * (rows.index == 8))
+    first, second = (fixed_form(items, abilities(3000)) for items in (ITEMS[:8], other))
+    log = pd.concat([first, second.assign(person=second["person"] + 3000)])
+    with pytest.raises(bankaudit.DesignError, match="Drift was found in q08"):
+        bankaudit.calibrate(log, anchors=ITEMS[:9].assign(se_a1=0.02, se_d=0.02))
+
+
 def test_an_abler_cohort_is_no_drift():
     log = changing(trend=1.5)
     fit, held = (
