@@ -1,6 +1,6 @@
 """Item fit: RMSD between the observed and the banked curve, against its own null distribution."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -43,7 +43,9 @@ def gaps(comparison: Comparison, counts: PseudoCounts) -> tuple[Gap, Gap]:
     information = counts.covariance[:, _SIZE:, _SIZE:] * own[:, :, None] * own[:, None]
     refit = pull @ np.linalg.pinv(information, rtol=1e-9, hermitian=True)
     rest = counts.residual - np.einsum("jbk,jk->jb", refit, comparison.scores.score)
-    return banked, _gap(counts, rest, noise - refit @ pull.mT)
+    shape = _gap(counts, rest, noise - refit @ pull.mT)
+    # The best curve is no further off than the banked one. One scoring step can overshoot it.
+    return banked, replace(shape, rmsd=np.fmin(shape.rmsd, banked.rmsd))
 
 
 def _bank_error(comparison: Comparison) -> Floats:

@@ -82,7 +82,9 @@ def test_a_dozen_responses_refute_a_curve_out_of_reach():
 def test_an_item_that_truly_is_extreme_is_not_flagged(a, d):
     bank = form_bank()
     bank.loc[4, ["a1", "d"]] = a, d
-    assert bankaudit.audit("all", answers_to(bank, 3000), bank).flags.empty
+    result = bankaudit.audit("all", answers_to(bank, 3000), bank)
+    assert result.flags.empty
+    assert result.tables["fit_items"].eval("shape_rmsd <= rmsd").all()
 
 
 def test_effects_stay_finite_on_a_flat_item():
