@@ -148,7 +148,7 @@ def test_a_bank_of_one_trait_is_named_as_the_cause():
 def test_a_log_without_positions_is_never_called_fine():
     row = verdict(audited(replace(replication().case("clean").log, position=None)))
     assert row.status == "insufficient"
-    assert "no position column" in row.reason
+    assert "no positions, and no timestamps" in row.reason
     assert verdict(audited(replace(with_hint(replication()), position=None))).status == "flag"
 
 
