@@ -9,7 +9,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bankaudit.errors import InputError
 from bankaudit.model.arrays import Bools, Floats
 
 BLANKS = ("", "na", "n/a", "nan", "null", "none", "<na>", "nat", "#n/a", "#null!")
@@ -106,21 +105,3 @@ def read_numbers(text: pa.Array, decimal: str = "point") -> tuple[Floats, Bools]
 def plain_numbers(text: pa.Array) -> tuple[Floats, Bools]:
     """`read_numbers` for values with no thousands mark, in which a comma is a decimal comma."""
     return read_numbers(pc.replace_substring(text, ",", "."))
-
-
-def parse_numbers(cells: pd.Series, where: str = "", *, strict: bool = True) -> Floats:
-    """A column of `read_table` as floats, NaN where blank. For values with no thousands mark.
-
-    A comma is a decimal comma. Any other text is an error that gives `where` (the file), the row
-    and the value; or NaN, if not `strict`.
-    """
-    text = clean_text(as_text(cells))
-    values, unread = plain_numbers(text)
-    if strict and unread.any():
-        first = int(unread.argmax())
-        place = f"{where or cells.attrs.get('name', 'The table')}, row {cells.index[first]}"
-        raise InputError(
-            f"{place}: {cells.name} is {text[first].as_py()[:60]!r}, which is not a number. "
-            "Correct the cell or leave it empty."
-        )
-    return values

@@ -9,7 +9,7 @@ import hashlib
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 
@@ -152,13 +152,11 @@ def flush(path: Path) -> None:
             os.close(descriptor)
 
 
-@contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
+def sole_writer(folder: Path) -> AbstractContextManager[object]:
     """Wait for any other writer. The system frees the lock of a process that dies."""
     from filelock import FileLock
 
-    with FileLock(folder / f"{HIDDEN}lock"):
-        yield
+    return FileLock(folder / f"{HIDDEN}lock")
 
 
 def _mark(target: Path) -> Path:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from bankaudit import BankauditError, InputError, ingest
 from bankaudit.engine.workers import using_threads
 from bankaudit.files import delimited
-from bankaudit.files.cells import parse_numbers
+from bankaudit.files.banks.sheet import Sheet
 from bankaudit.files.tables import read_table
 from tests.files.logs import assert_same, make_log, notes, read, save, triples
 
@@ -249,6 +249,6 @@ def test_free_text_gives_every_row_or_an_error(
 def test_small_tables_keep_their_row_numbers(tmp_path):
     table = read_table(save(tmp_path, "Bank\n\n item ;a;\n007; 1,5 ;\n;;\nNA;x;\n"), ["item"])
     assert table.to_dict("index") == {4: {"item": "007", "a": "1,5"}, 6: {"item": "NA", "a": "x"}}
-    assert parse_numbers(table["a"][:1]).tolist() == [1.5]
-    with pytest.raises(InputError, match="row 6: a is 'x'"):
-        parse_numbers(table["a"])
+    assert Sheet(table[:1], "bank").numbers("a").tolist() == [1.5]
+    with pytest.raises(InputError, match="row 6: a = 'x'"):
+        Sheet(table, "bank").numbers("a")

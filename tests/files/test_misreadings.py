@@ -15,7 +15,7 @@ import pytest
 
 import bankaudit
 from bankaudit import InputError, LimitError, ingest
-from bankaudit.files.cells import parse_numbers
+from bankaudit.files.banks.sheet import Sheet
 from bankaudit.files.tables import read_table
 from tests.files.logs import assert_same, make_log, read, run, save, triples
 
@@ -31,8 +31,8 @@ def test_a_spreadsheet_error_is_refused_as_in_a_csv(tmp_path):
     book.save(path := tmp_path / "log.xlsx")
     with pytest.raises(InputError, match=r"row 3: .*undeclared score code: '#REF!'"):
         read(path)
-    with pytest.raises(InputError, match="row 3: response is '#REF!'"):
-        parse_numbers(read_table(path)["response"])
+    with pytest.raises(InputError, match="row 3: response = '#REF!'"):
+        Sheet(read_table(path), "bank").numbers("response")
 
 
 def answers(people):

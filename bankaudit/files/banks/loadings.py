@@ -9,7 +9,7 @@ from bankaudit.errors import InputError, LimitError
 from bankaudit.files.banks.ids import read_by_item, without_repeats
 from bankaudit.files.banks.options import MAX_TRAITS
 from bankaudit.files.banks.sheet import Sheet, advising
-from bankaudit.files.cells import parse_numbers, plain_name
+from bankaudit.files.cells import as_text, plain_name, plain_numbers
 from bankaudit.model.arrays import Bools
 from bankaudit.model.wording import some
 
@@ -49,7 +49,7 @@ def _check_count(traits: int, label: str) -> None:
 
 def _marks(sheet: Sheet, name: str) -> Bools | None:
     """None for a column of remarks, such as the item's wording."""
-    words, values = sheet.text(name).str.lower(), parse_numbers(sheet.text(name), strict=False)
+    words, values = sheet.text(name).str.lower(), plain_numbers(as_text(sheet.text(name)))[0]
     yes = words.isin(_YES).to_numpy() | (values == 1)
     no = words.isin(_NO).to_numpy() | (values == 0)
     filled = (words != "").to_numpy(bool)

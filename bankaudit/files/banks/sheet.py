@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bankaudit.errors import InputError, LimitError
-from bankaudit.files.banks.options import MAX_ITEMS
-from bankaudit.files.cells import BLANKS, as_text, parse_numbers, plain_name
+from bankaudit.errors import InputError
+from bankaudit.files import limits
+from bankaudit.files.cells import BLANKS, as_text, plain_name, plain_numbers
 from bankaudit.files.sources import heading
 from bankaudit.files.tables import read_table
 from bankaudit.model.arrays import Bools, Floats
@@ -21,7 +21,6 @@ from bankaudit.model.wording import some
 # Written as a program writes numbers, unlike the codes 007 and 1.10.
 _PLAIN_NUMBER = r"(-?(0|[1-9]\d{0,14})(\.(0|\d*[1-9]))?(e[+-]?\d{1,2})?)?"
 _NO_VALUE = (*BLANKS, ".", "-", "--", "---", "----")
-_LOG_ADVICE = r", or check --delimiter and --header-row| If cells really .* --quotes trusted\."
 
 
 @contextmanager
@@ -30,7 +29,7 @@ def advising(*options: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        text = re.sub(_LOG_ADVICE, "", str(error))
+        text = str(error).replace(", or check --delimiter and --header-row", "")
         for option in options:
             text = re.sub(rf"(?:for a log, ([\w ]*))?--{option}", rf"\1--bank-{option}", text)
         error.args = (text,)
@@ -49,10 +48,7 @@ class Sheet:
     def __post_init__(self) -> None:
         if self.cells.empty:
             raise InputError(f"{self.label} holds no items.")
-        if self.n_rows > MAX_ITEMS:
-            raise LimitError(
-                f"{self.label} has {self.n_rows:,} rows; the limit is {MAX_ITEMS:,} items."
-            )
+        limits.refuse_past(limits.ITEMS, self.n_rows, "items", self.label)
 
     @classmethod
     def read(cls, source: Any, label: str, headings: Collection[str], **how: Any) -> "Sheet":
@@ -103,7 +99,7 @@ class Sheet:
 
     def _parsed(self, name: str) -> tuple[Floats, Bools]:
         if name not in self._numbers:
-            values = parse_numbers(self.cells[name], strict=False)
+            values = plain_numbers(as_text(self.cells[name]))[0]
             unread = ~np.isfinite(values)
             unread[unread] = ~self.cells[name][unread].str.lower().isin(_NO_VALUE)
             self._numbers[name] = values, unread

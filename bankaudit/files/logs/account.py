@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bankaudit.files.logs.attempts import natural_index
-from bankaudit.files.logs.columns import look_up, strides
-from bankaudit.files.logs.rows import Part, Rows
+from bankaudit.files.logs.columns import strides
+from bankaudit.files.logs.rows import Part, Rejection, Rows
 from bankaudit.files.logs.times import median_time
 from bankaudit.model.arrays import Ints
 
@@ -16,7 +16,7 @@ REJECTED_COLUMNS = ("file", "row", "item", "reason", "value")
 
 
 def row_counts(parts: list[Part]) -> dict[str, Any]:
-    reasons = sum((Counter(part.rejected()) for part in parts), Counter[str]())
+    reasons = sum((part.rejected() for part in parts), Counter[str]())
     rows_in, rejected = sum(part.size - part.uncounted for part in parts), reasons.total()
     return {
         "rows_in": rows_in,
@@ -34,25 +34,17 @@ def file_record(part: Part) -> dict[str, Any]:
 def rejected_table(parts: list[Part]) -> pd.DataFrame:
     """No person ids: the file and row say who it was."""
     tables = []
-    for part in parts:
-        own = [
-            pd.DataFrame(
-                {
-                    "file": part.fingerprint["name"],
-                    "row": each.rows,
-                    "item": each.items.labels.take(each.items.codes).to_pandas(),
-                    "reason": each.reason,
-                    "value": each.values.labels.take(each.values.codes).to_pandas()
-                    if each.values
-                    else "",
-                }
-            )
-            for each in part.rejections
-        ]
-        tables += [pd.concat(own).sort_values("row", kind="stable")] if own else []
+    for part in (part for part in parts if part.rejections):
+        own = pd.concat(map(_listed, part.rejections)).sort_values("row", kind="stable")
+        tables.append(own.assign(file=part.fingerprint["name"])[list(REJECTED_COLUMNS)])
     if not tables:
         return pd.DataFrame(columns=REJECTED_COLUMNS).astype({"row": np.int32})
     return pd.concat(tables, ignore_index=True)
+
+
+def _listed(each: Rejection) -> pd.DataFrame:
+    item, value = (x.to_pandas() if x else "" for x in (each.items, each.values))
+    return pd.DataFrame({"row": each.rows, "item": item, "reason": each.reason, "value": value})
 
 
 def item_table(rows: Rows) -> pd.DataFrame:
@@ -61,7 +53,7 @@ def item_table(rows: Rows) -> pd.DataFrame:
     place = items.get_indexer(rows["item"].labels.to_pylist()).astype(np.int32)
     counts = np.zeros(4 * len(items), np.int64)
     for part in strides(len(rows)):
-        cell = look_up(4 * place, rows["item"].codes[part]) + rows["outcome"][part]
+        cell = 4 * place[rows["item"].codes[part]] + rows["outcome"][part]
         counts += np.bincount(cell, minlength=len(counts))
     wrong, right, omitted, not_reached = counts.reshape(-1, 4).T
     columns = {"right": right, "wrong": wrong, "omitted": omitted, "not_reached": not_reached}

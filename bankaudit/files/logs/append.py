@@ -10,8 +10,9 @@ import pandas as pd
 
 from bankaudit.errors import InputError, OutputError
 from bankaudit.files.fingerprints import fingerprint
-from bankaudit.files.logs import account, attempts
+from bankaudit.files.logs import account
 from bankaudit.files.logs.assemble import assemble
+from bankaudit.files.logs.attempts import attempt_starts, sitting
 from bankaudit.files.logs.inputs import fingerprints, hidden, parse_all, saved_settings, short_names
 from bankaudit.files.logs.options import LogOptions
 from bankaudit.files.logs.outline import in_period, note_long_attempts, outline_of
@@ -46,19 +47,14 @@ class Ingested:
     summary: dict[str, Any]
     items: pd.DataFrame
     rejected: pd.DataFrame
-
-
-@dataclass(frozen=True, eq=False)
-class _Draft:
-    ingested: Ingested
     rows: Rows
-    manifest: dict[str, Any] | None
-    """None if the store needs no change."""
+    """Of the whole store."""
+    manifest: dict[str, Any]
 
 
 def check_files(given: list[Any], path: Any, options: LogOptions) -> Ingested:
     """All that `add_files` would do, but for writing."""
-    return _draft(given, None if path is None else _existing(_folder(path)), options).ingested
+    return _draft(given, None if path is None else _existing(_folder(path)), options)
 
 
 def add_files(given: list[Any], path: str | PathLike[str], options: LogOptions) -> Ingested:
@@ -70,9 +66,9 @@ def add_files(given: list[Any], path: str | PathLike[str], options: LogOptions) 
         with sole_writer(folder):
             store = _existing(folder)
             draft = early if early and store is None else _draft(given, store, options)
-            if draft.manifest is not None:
-                _commit(draft, draft.manifest, folder)
-    return draft.ingested
+            if draft.summary["changed"]:
+                _commit(draft, folder)
+    return draft
 
 
 def _folder(path: str | PathLike[str]) -> Path:
@@ -94,7 +90,7 @@ def _existing(folder: Path) -> Store | None:
     raise OutputError(f"{folder} holds files and is not a store. Name a new or empty folder.")
 
 
-def _draft(given: list[Any], store: Store | None, options: LogOptions) -> _Draft:
+def _draft(given: list[Any], store: Store | None, options: LogOptions) -> Ingested:
     if any(map(is_store, given)):
         raise InputError("ingest takes files, not folders. For a folder's files, use FOLDER/*.csv.")
     history = store.manifest["ingests"] if store else []
@@ -143,8 +139,7 @@ def _draft(given: list[Any], store: Store | None, options: LogOptions) -> _Draft
     if options.pseudonym_key is not None:  # in a garbled row, any cell may be an id
         item = rejected["item"]
         rejected = rejected.assign(item=item.where(item.isin(items["item"]), ""), value="")
-    ingested = Ingested(summary, items, rejected)
-    return _Draft(ingested, rows, jsonable(manifest) if changed else None)
+    return Ingested(summary, items, rejected, rows, jsonable(manifest))
 
 
 def _check_key(store: Store, options: LogOptions) -> None:
@@ -193,38 +188,33 @@ def _keep_period(rows: Rows, starts: Ints, inside: Bools) -> Ints:
     if rows.parts[0].holds == "store":
         origin = rows.origin_of(np.arange(len(rows), dtype=np.int32))
         inside |= np.minimum.reduceat(origin, starts[:-1]) < rows.parts[0].size
-        inside |= np.isin(attempts.sitting(rows, starts[:-1]), _sittings(rows.replaced))
+        for old in rows.replaced:
+            inside |= np.isin(sitting(rows, starts[:-1]), sitting(old, slice(None)))
     outside = np.flatnonzero(np.repeat(~inside, np.diff(starts)))
     rows.note_rejected(outside, "outside the period")
     rows.drop(outside)
-    return attempts.attempt_starts(rows)
+    return attempt_starts(rows)
 
 
-def _sittings(logs: list[Rows]) -> list[int]:
-    return [number for log in logs for number in attempts.sitting(log, slice(None))]
-
-
-def _commit(draft: _Draft, manifest: dict[str, Any], folder: Path) -> None:
+def _commit(draft: Ingested, folder: Path) -> None:
     """The side files go first. If we are killed after them, the next ingest writes them again."""
     for leftover in [*folder.glob(f"{HIDDEN}draft-*"), *folder.glob(f"_*/{HIDDEN}draft-*")]:
         if leftover.is_file():
             leftover.unlink()
-    number = f"{len(manifest['ingests']):04}"
-    rejected, replaced = (
-        folder / _REJECTED / f"{number}.csv",
-        folder / _REPLACED / f"{number}.parquet",
-    )
+    number = f"{len(draft.manifest['ingests']):04}"
+    rejected = folder / _REJECTED / f"{number}.csv"
+    replaced = folder / _REPLACED / f"{number}.parquet"
     try:
         rejected.unlink(missing_ok=True)
         replaced.unlink(missing_ok=True)
-        if len(draft.ingested.rejected):
+        if len(draft.rejected):
             rejected.parent.mkdir(exist_ok=True)
             with replacing(rejected) as file:
-                file.write_bytes(csv_bytes(draft.ingested.rejected))
+                file.write_bytes(csv_bytes(draft.rejected))
         if draft.rows.replaced:
             replaced.parent.mkdir(exist_ok=True)
             write_rows(end_to_end(draft.rows.replaced), replaced)
-        write_rows(draft.rows, folder / DATA, manifest)
+        write_rows(draft.rows, folder / DATA, draft.manifest)
     except OSError:
         rejected.unlink(missing_ok=True)
         replaced.unlink(missing_ok=True)

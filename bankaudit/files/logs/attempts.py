@@ -10,31 +10,22 @@ import pandas as pd
 import pyarrow as pa
 
 from bankaudit.errors import InputError
-from bankaudit.files.logs.columns import Coded, look_up, strides
+from bankaudit.files.logs.columns import Coded
 from bankaudit.files.logs.rows import Rows
 from bankaudit.model.arrays import Ints
 
 _STRETCH_ROWS = 1 << 17
 
 
-def natural_order(labels: list[str]) -> list[int]:
-    """The order in which `Q2` comes before `Q10`."""
-
-    def key(index: int) -> tuple[list[Any], str]:
-        pieces: list[Any] = re.split(r"([0-9]+)", labels[index].casefold())
-        pieces[1::2] = map(int, pieces[1::2])
-        return pieces, labels[index]
-
-    return sorted(range(len(labels)), key=key)
+def _natural(label: str) -> tuple[list[Any], str]:
+    pieces: list[Any] = re.split(r"([0-9]+)", label.casefold())
+    pieces[1::2] = map(int, pieces[1::2])
+    return pieces, label
 
 
 def natural_index(labels: Iterable[str]) -> pd.Index:
-    listed = list(labels)
-    return pd.Index([listed[k] for k in natural_order(listed)], dtype=str)
-
-
-def natural_ranks(column: Coded) -> Ints:
-    return np.argsort(natural_order(column.labels.to_pylist()))[column.codes]
+    """In the order in which `Q2` comes before `Q10`."""
+    return pd.Index(sorted(labels, key=_natural), dtype=str)
 
 
 def sitting(rows: Rows, at: Any) -> Ints:
@@ -92,15 +83,9 @@ def order_by_position(rows: Rows, starts: Ints) -> None:
 
 def _grouping_order(rows: Rows) -> Ints:
     """Each row's attempt and number are packed in one integer, which numpy sorts fastest."""
-    size, attempt = len(rows), rows["person"].codes
-    if "attempt" in rows:
-        attempt = pa.array(sitting(rows, slice(None))).dictionary_encode().indices.to_numpy()
-    first_row = np.full(int(attempt.max()) + 1, size, np.int64)
-    for part in strides(size):
-        np.minimum.at(first_row, attempt[part], np.arange(*part.indices(size)))
-    packed = look_up(first_row << 32, attempt)
-    for part in strides(size):
-        packed[part] += np.arange(*part.indices(size))
+    packed = pd.factorize(sitting(rows, slice(None)))[0].astype(np.int64, copy=False)
+    packed <<= 32
+    packed += np.arange(len(rows), dtype=np.int32)
     packed.sort()
     return packed.astype(np.int32)  # the low half
 

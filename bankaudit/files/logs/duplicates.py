@@ -67,7 +67,7 @@ def remove_duplicates(rows: Rows, starts: Ints, options: LogOptions) -> None:
         if settled:
             rule = f"--{option} {getattr(options, option)}"
             rows.notes.append(f"{count(settled, 'conflict')} between rows settled by {rule}.")
-    if same := sum(part.rejected().get(DUPLICATE, 0) for part in rows.parts):
+    if same := sum(part.rejected()[DUPLICATE] for part in rows.parts):
         rows.notes.append(f"Counted once: {count(same, 'row')} that only repeated another.")
     lost = np.concatenate(losers)
     rows.set_aside(lost)

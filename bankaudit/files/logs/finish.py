@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from bankaudit.errors import InputError
 from bankaudit.files.logs.attempts import natural_index
-from bankaudit.files.logs.columns import Coded, look_up
+from bankaudit.files.logs.columns import Coded
 from bankaudit.files.logs.options import LogOptions
 from bankaudit.files.logs.people import Candidate, candidates, people_table
 from bankaudit.files.logs.rows import NO_POSITION, Rows
@@ -67,16 +67,14 @@ class Decisions:
         """`row` is the place in the log of the piece's first attempt."""
         place, option = _places(piece.item.labels, self.items), None
         if piece.option is not None:
-            codes = _places(piece.option.labels, self.options).astype(
-                np.min_scalar_type(-1 - len(self.options))
-            )
-            option = pd.Categorical.from_codes(look_up(codes, piece.option.codes), self.options)
+            codes = _places(piece.option.labels, self.options)[piece.option.codes]
+            option = pd.Categorical.from_codes(codes, self.options)
         arrays: dict[str, Any] = piece.arrays | ({} if self.positions else {"position": None})
         return Responses(
             self.items,
             pd.DataFrame({"row": row + np.arange(len(piece.starts) - 1)}, copy=False),
             piece.starts,
-            item=look_up(place, piece.item.codes),
+            item=place[piece.item.codes],
             option=option,
             skips=piece.skips.assign(item=place[piece.skips["item"]]) if self.skips else None,
             **arrays,
@@ -97,9 +95,7 @@ def compact(
     skips, lengths = set_skips_apart(rows, starts, options)
     item, option = rows.columns.pop("item"), rows.columns.pop("option", None)
     arrays = {_FIELDS.get(role, role): rows.columns.pop(role) for role in list(rows.columns)}
-    unplaced = 0
-    if "position" in arrays and arrays["position"].max(initial=0) == NO_POSITION:
-        unplaced = int(np.count_nonzero(arrays["position"] == NO_POSITION))
+    unplaced = int(np.count_nonzero(arrays.get("position", 0) == NO_POSITION))
     answers = pa.array([], pa.string()) if option is None else option.used_labels()
     piece = Piece(np.cumsum(np.append(0, lengths[lengths > 0])), item, option, arrays, skips)
     return piece, Findings(roles, items, answers, people, unreached, skipped, lengths > 0, unplaced)
@@ -116,8 +112,7 @@ def decide(
     notes += (treated := treatment_notes(np.asarray(skipped), options))
     if not alive.any():
         raise InputError(" ".join(["The log has no scored responses.", *treated]))
-    if not alive.all():
-        people = people[alive].reset_index(drop=True)
+    people = people[alive].reset_index(drop=True)
     if unplaced := sum(x.unplaced for x in found):
         notes.append(f"Positions are not used, as there is none for {count(unplaced, 'response')}.")
     items = natural_index(_distinct(x.items for x in found) | outline.idle_items)
@@ -129,5 +124,5 @@ def _distinct(labels: Iterable[pa.Array]) -> set[str]:
     return set(pa.chunked_array(labels, pa.string()).unique().to_pylist())
 
 
-def _places(labels: pa.Array, among: pd.Index) -> Ints:
+def _places(labels: pa.Array, among: pd.Index) -> NDArray[np.int32]:
     return np.asarray(among.get_indexer(labels.to_pandas()), np.int32)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bankaudit.errors import InputError
-from bankaudit.files.logs.attempts import attempt_starts, natural_ranks
+from bankaudit.files.logs.attempts import attempt_starts, natural_index
 from bankaudit.files.logs.options import LogOptions
 from bankaudit.files.logs.rows import Rows, end_to_end
 from bankaudit.model.arrays import Bools, Ints
@@ -87,7 +87,8 @@ def in_period(outline: Rows, first: datetime | None, last: datetime | None) -> B
 def _chosen_retakes(outline: Rows, rule: str) -> Bools:
     """Each person's `first` or `last` attempt: by date if all have one, else by attempt id."""
     person, attempt = outline["person"].codes, outline["attempt"]
-    keys = [natural_ranks(attempt)]
+    labels = attempt.labels.to_pylist()
+    keys = [natural_index(labels).get_indexer(labels)[attempt.codes]]
     if "timestamp" in outline and not np.isnat(outline["timestamp"]).any():
         keys.append(outline["timestamp"])
     elif any(re.fullmatch("p[0-9a-f]{24}", x) for x in attempt.first_labels(50).to_pylist()):

@@ -13,7 +13,7 @@ from bankaudit.files import limits
 from bankaudit.files.cells import is_blank, plain_name, plain_numbers
 from bankaudit.files.fingerprints import fingerprint
 from bankaudit.files.logs import scores, strings, times
-from bankaudit.files.logs.columns import Coded, look_up
+from bankaudit.files.logs.columns import Coded
 from bankaudit.files.logs.dates import dates_of_numbers, dates_of_text
 from bankaudit.files.logs.faults import Fault, listed_values, settle_faults
 from bankaudit.files.logs.gather import gather
@@ -240,7 +240,7 @@ def _read_positions(rows: Rows) -> list[Fault]:
     numbers, _ = plain_numbers(cells.labels)
     usable = (numbers >= 0) & (numbers < NO_POSITION) & (numbers == np.trunc(numbers))
     positions = np.where(usable, numbers, NO_POSITION).astype(np.int32)
-    rows.columns["position"] = look_up(positions, cells.codes)
+    rows.columns["position"] = positions[cells.codes]
     bad = cells.rows_of(~usable & ~is_blank(cells.labels))
     remedy = "Correct it, or do without positions by giving --column position="
     return [Fault("a position that is not a whole number from 0", bad, remedy, cells, True)]

@@ -10,16 +10,15 @@ import pyarrow.compute as pc
 
 from bankaudit.errors import InputError
 from bankaudit.files.cells import plain_name, plain_numbers, read_numbers
-from bankaudit.files.logs.attempts import stretches
-from bankaudit.files.logs.columns import Coded, joined_text, look_up, to_numpy
-from bankaudit.files.logs.rows import Places, Rows
+from bankaudit.files.logs.columns import Coded, joined_text, to_numpy
+from bankaudit.files.logs.rows import Rows
 from bankaudit.model.arrays import Ints
 from bankaudit.model.wording import some
 
 _MOST_SPELLINGS = 10_000
 """A column with more values holds ids rather than groups, and letter case tells those apart."""
 
-Candidate = Coded | Places
+Candidate = Coded | str
 """In a run of attempts, a column's value for each; or the first row at which it changes in one."""
 
 
@@ -40,18 +39,15 @@ def _candidate(rows: Rows, column: Coded, starts: Ints, used: bool) -> Candidate
     a group on an attempt's first row only."""
     if used:  # in order, so that an attempt's greatest code is not a gap
         ranks = to_numpy(pc.rank(column.labels)).astype(np.int32) - 1
-        column = Coded(look_up(ranks, column.codes), column.labels.sort())
-        folded, filled = _folded(column), to_numpy(pc.not_equal(column.labels, ""))
-    values = []
-    for part, lengths in stretches(starts):
-        codes = column.codes[part]
-        values.append(np.maximum.reduceat(codes, np.cumsum(lengths) - lengths))
-        differs = codes != (expected := np.repeat(values[-1], lengths))
-        if used and differs.any():
-            differs = filled[codes] & (folded[codes] != folded[expected])
-        if differs.any():
-            return rows.places([part.start + int(differs.argmax())])
-    return Coded(np.concatenate(values), column.labels).trimmed()
+        column = Coded(ranks[column.codes], column.labels.sort())
+    values = np.maximum.reduceat(column.codes, starts[:-1])
+    differs = column.codes != (expected := np.repeat(values, np.diff(starts)))
+    if used and differs.any():
+        folded = _folded(column)
+        differs = ~column.is_empty() & (folded[column.codes] != folded[expected])
+    if differs.any():
+        return rows.where([int(differs.argmax())])
+    return Coded(values, column.labels).trimmed()
 
 
 def people_table(
@@ -62,7 +58,7 @@ def people_table(
     asked = _asked(wanted, list(people), found[0])
     for name in (x for x in found[0] if all(x in each for each in found)):
         runs: list[Any] = [each[name] for each in found]
-        if (changes := next((run for run in runs if isinstance(run, Places)), None)) is None:
+        if (changes := next((run for run in runs if isinstance(run, str)), None)) is None:
             values = joined_text(runs)
             if name in ("group", *asked.values()):
                 values = _commonest_spelling(values, name, outline.notes)
@@ -112,7 +108,7 @@ def _commonest_spelling(column: Coded, name: str, notes: list[str]) -> Coded:
 
 def _text(column: Coded) -> pd.Series:
     labels = pc.if_else(pc.equal(column.labels, ""), None, column.labels)
-    return labels.cast(pa.large_string()).take(column.codes).to_pandas()
+    return Coded(column.codes, labels).to_pandas()
 
 
 def _typed(column: Coded) -> Any:

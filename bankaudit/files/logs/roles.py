@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from shlex import quote
 
 from bankaudit.errors import InputError
 from bankaudit.files.cells import plain_name
@@ -125,7 +126,7 @@ def ambiguous(role: str, candidates: list[str], where: str) -> InputError:
     if len(set(candidates)) == 1:
         return InputError(f"{where} has two columns named {candidates[0]}. Rename or remove one.")
     meaning = "the 0/1 score" if role == "response" else f"the {role}"
-    choices = " or ".join(f"--column {role}={_quoted(name)}" for name in candidates)
+    choices = " or ".join(f"--column {role}={quote(name)}" for name in candidates)
     return InputError(
         f"{where}: {' and '.join(candidates)} could each be {meaning}. Say which, with {choices}."
     )
@@ -147,7 +148,3 @@ def no_column(role: str, names: list[str], options: LogOptions, where: str) -> I
         f"{where} has no {role} column that we recognise among: {listed}. Name it with "
         f"--column {role}=NAME.{other_way.get(role, '')}"
     )
-
-
-def _quoted(name: str) -> str:
-    return name if re.fullmatch(r"[\w.-]+", name) else repr(name)

@@ -1,13 +1,15 @@
 """A log on its way through validation: its columns, and where each row came from or went."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from bankaudit.files.logs.columns import Coded, Growing, joined_text, look_up
+from bankaudit.files.logs.columns import Coded, joined_text
 from bankaudit.model.arrays import Bools, Ints
+from bankaudit.model.wording import some
 
 WRONG, RIGHT, OMITTED, NOT_REACHED = range(4)
 """The values of the `outcome` column. An item that was not presented has no row."""
@@ -59,37 +61,8 @@ class Part:
     def rows_at(self, places: Ints) -> Ints:
         return places + self.first_row if self.row_numbers is None else self.row_numbers[places]
 
-    def rejected(self) -> dict[str, int]:
-        counts: dict[str, int] = {}
-        for each in self.rejections:
-            counts[each.reason] = counts.get(each.reason, 0) + len(each.rows)
-        return counts
-
-
-@dataclass(frozen=True, eq=False)
-class Places:
-    """Rows to name in a message: `log.csv, rows 4, 9 and 12 more`."""
-
-    most: int
-    inputs: dict[str, tuple[list[int], int]]
-    """Name -> its first few row numbers, and how many there are in all."""
-
-    @classmethod
-    def joined(cls, runs: Iterable["Places"]) -> "Places":
-        """Those of consecutive runs of rows."""
-        most, inputs = 0, dict[str, tuple[list[int], int]]()
-        for run in runs:
-            for name, (numbers, total) in run.inputs.items():
-                most, (earlier, before) = run.most, inputs.get(name, ([], 0))
-                inputs[name] = [*earlier, *numbers][:most], before + total
-        return cls(most, inputs)
-
-    def __str__(self) -> str:
-        places = []
-        for name, (numbers, total) in self.inputs.items():
-            rest = f" and {total - self.most:,} more" if total > self.most else ""
-            places.append(f"{name}, row{'s' * (total > 1)} {', '.join(map(str, numbers))}{rest}")
-        return "; ".join(places)
+    def rejected(self) -> Counter[str]:
+        return sum((Counter({x.reason: len(x.rows)}) for x in self.rejections), Counter())
 
 
 @dataclass(eq=False)
@@ -124,12 +97,12 @@ class Rows:
             return
         for group in (self.columns, self.others):
             for name in group:
-                group[name] = _taken(group[name], which)
+                group[name] = group[name][which]
         if self.origin is None and which.dtype != bool:
             self.origin = which.astype(np.int32, copy=False)
         else:
             origin = np.arange(len(which), dtype=np.int32) if self.origin is None else self.origin
-            self.origin = _taken(origin, which)
+            self.origin = origin[which]
 
     def drop(self, rows: Ints) -> None:
         kept = np.ones(len(self), bool)
@@ -157,15 +130,13 @@ class Rows:
                 yield part, own, part.rows_at(self.origin_of(own) - first)
             first += part.size
 
-    def places(self, rows: Ints | list[int], most: int = 5) -> Places:
-        inputs = {}
+    def where(self, rows: Ints | list[int], most: int = 5) -> str:
+        """For a message: `log.csv, rows 4, 9 and 12 more`."""
+        places = []
         for part, _, numbers in self._by_part(np.asarray(rows)):
             numbers = np.unique(numbers)
-            inputs[part.name] = numbers[:most].tolist(), len(numbers)
-        return Places(most, inputs)
-
-    def where(self, rows: Ints | list[int], most: int = 5) -> str:
-        return str(self.places(rows, most))
+            places.append(f"{part.name}, row{'s' * (len(numbers) > 1)} {some(numbers, most)}")
+        return "; ".join(places)
 
     def note_rejected(self, rows: Ints, reason: str, values: Coded | None = None) -> None:
         """Enter rows in their files' accounts. It is for the caller to drop them."""
@@ -188,23 +159,17 @@ class Rows:
         }
 
 
-def _taken(column: Any, which: Any) -> Any:
-    if isinstance(column, Coded):
-        return Coded(_taken(column.codes, which), column.labels)
-    return column[which] if which.dtype == bool else look_up(column, which)
-
-
 def end_to_end(logs: list[Rows]) -> Rows:
     """One log from several, which are emptied. A column that one lacks is blank there."""
     if len(logs) == 1:
         return logs[0]
     sizes, whole = [len(log) for log in logs], Rows({}, {}, [])
     if any(log.origin is not None for log in logs):
-        origin, first = Growing(np.int32), 0
+        origins, first = [], 0
         for log in logs:
-            origin.add(first + log.origin_of(np.arange(len(log), dtype=np.int32)))
+            origins.append(first + log.origin_of(np.arange(len(log), dtype=np.int32)))
             first += sum(part.size for part in log.parts)
-        whole.origin = origin.finish()
+        whole.origin = np.concatenate(origins)
     spelling: dict[str, str] = {}
     for log in logs:
         log.others = {spelling.setdefault(x.casefold(), x): log.others[x] for x in log.others}

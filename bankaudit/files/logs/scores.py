@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bankaudit.errors import InputError
 from bankaudit.files.cells import BLANKS, as_text, plain_name
-from bankaudit.files.logs.columns import Coded, look_up, strides
+from bankaudit.files.logs.columns import Coded, strides
 from bankaudit.files.logs.options import CODE_LISTS, LogOptions
 from bankaudit.files.logs.roles import SPELLINGS
 from bankaudit.files.logs.rows import NOT_REACHED, OMITTED, RIGHT, WRONG
@@ -104,12 +104,10 @@ def outcomes(
     if key is not None:
         outcome = _marked(columns["item"], columns["option"], options, key, notes)
     else:
-        outcome = look_up(meanings(columns["response"].labels, options), columns["response"].codes)
+        outcome = meanings(columns["response"].labels, options)[columns["response"].codes]
         if "option" in columns and (options.omitted_codes or options.not_reached_codes):
             # Scored files often show the omit only in the raw answer.
-            raw = look_up(
-                meanings(columns["option"].labels, options, True), columns["option"].codes
-            )
+            raw = meanings(columns["option"].labels, options, True)[columns["option"].codes]
             skipped = ((raw == OMITTED) | (raw == NOT_REACHED)) & np.isin(outcome, (WRONG, BLANK))
             outcome[skipped] = raw[skipped]
     if "status" in columns:
@@ -127,9 +125,7 @@ def _with_status(outcome: Outcomes, status: Coded) -> Outcomes:
         if meaning != ANSWER:
             table[label] = meaning
             table[label, RIGHT] = BAD_STATUS if meaning == BAD_STATUS else CONTRADICTED
-    for part in strides(len(outcome)):
-        outcome[part] = table[status.codes[part], outcome[part]]
-    return outcome
+    return table[status.codes, outcome]
 
 
 def _marked(
@@ -153,13 +149,11 @@ def _marked(
                 results.append(usual if usual != ANSWER else NO_KEY if right is None else WRONG)
         outcome[part] = np.array(results, np.int8)[pair]
     counts = option.counts()
-    strays = [
-        k for k in np.flatnonzero((meaning == ANSWER) & (counts > 0)) if answers[k] not in keyed
-    ]
+    seen = np.flatnonzero((meaning == ANSWER) & (counts > 0))
     if options.unmatched_keys == "stop":
-        given = {answers[k] for k in np.flatnonzero((meaning == ANSWER) & (counts > 0))}
-        _refuse_unmatched(item, outcome, keys, given, keyed)
-    if codes := [k for k in strays if len(answers[k]) <= 4]:  # longer text could be personal
+        _refuse_unmatched(item, outcome, keys, {answers[k] for k in seen}, keyed)
+    # Longer text could be personal.
+    if codes := [k for k in seen if answers[k] not in keyed and len(answers[k]) <= 4]:
         notes.append(
             f"{count(int(counts[codes].sum()), 'answer')} ({some(answers[k] for k in codes)}) "
             "are no item's key, and were scored wrong. If any is a missing code, declare it with "

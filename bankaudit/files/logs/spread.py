@@ -60,9 +60,7 @@ def spread_log(source: Any, options: LogOptions, columns: list[str], host: Host)
         if survey := reading.survey(host):
             return _from_pieces(reading, survey, host)
         folder = reading.store.file.path.parent
-        return _read_by_one(
-            [folder], _with_whole_paths(options), columns, host, lambda: [reading.fingerprint()]
-        )
+        return _read_by_one([folder], options, columns, host, lambda: [reading.fingerprint()])
 
 
 def _from_pieces(reading: StoreReading, survey: Survey, host: Host) -> SpreadLog:
@@ -89,7 +87,7 @@ def _from_files(given: list[Any], options: LogOptions, columns: list[str], host:
         return [*map(fingerprint, [*given, *options.timing_log]), *fingerprints([], options)]
 
     paths = [existing_file(x).absolute() for x in given]
-    return _read_by_one(paths, _with_whole_paths(options), columns, host, expected)
+    return _read_by_one(paths, options, columns, host, expected)
 
 
 def _read_by_one(
@@ -101,6 +99,7 @@ def _read_by_one(
 ) -> SpreadLog:
     """One worker reads the whole log, and deals it out. `expected` gives the inputs' fingerprints
     as they are here, which that worker and any that takes its place must find too."""
+    options = _with_whole_paths(options)
     needed = [*paths, *filter(_is_path, [*options.timing_log, options.answer_key])]
 
     def read() -> Responses:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bankaudit.errors import ClusterError, InputError
-from bankaudit.files.logs.columns import Coded, joined_text, look_up, to_numpy
+from bankaudit.files.logs.columns import Coded, joined_text, to_numpy
 from bankaudit.files.logs.rows import NO_POSITION, NOT_REACHED, OMITTED, RIGHT, STATUSES
 from bankaudit.files.parquet import parquet_reader, reading_parquet
 from bankaudit.files.sources import HEAD_ROWS
@@ -104,7 +104,10 @@ class StoreFile:
         """As `Rows` holds it; `response` gives the outcomes. Ingest has validated the cells, so
         they are checked only for what the kernels could not survive."""
         with reading_parquet(self.path):
-            values: Any = (self._numbers if name in _NUMBERS else self._text)(name, rows)
+            if name in _NUMBERS:
+                values: Any = np.concatenate([_numbers(name, x) for x in self._cells(name, rows)])
+            else:
+                values = joined_text(map(Coded.of, self._cells(name, rows)))
         if name == "response":
             return self._outcomes(values, rows)
         if name == "time" and (np.fmin.reduce(values) <= 0 or np.fmax.reduce(values) == np.inf):
@@ -138,7 +141,7 @@ class StoreFile:
             status = self.column("status", rows)[skipped]
             kinds = {STATUSES[kind]: kind for kind in (OMITTED, NOT_REACHED)}
             meanings = [kinds.get(label, 0) for label in status.labels.to_pylist()]
-            stated = look_up(np.array(meanings, np.int8), status.codes)
+            stated = np.array(meanings, np.int8)[status.codes]
         if not stated.all():
             raise self._edited("a response other than 0 or 1")
         scores[skipped] = stated
@@ -149,21 +152,6 @@ class StoreFile:
             f"{self.path} has {what}, so another program has changed it. To validate it again, "
             "ingest that file into a new store."
         )
-
-    def _text(self, name: str, rows: RowNumbers) -> Coded:
-        return joined_text(map(Coded.of, self._cells(name, rows)))
-
-    def _numbers(self, name: str, rows: RowNumbers) -> Any:
-        (kind, null), first = _NUMBERS[name], 0
-        values = np.empty(len(rows), kind)
-        for cells in self._cells(name, rows):
-            if name != "timestamp":
-                cells = cells.cast(pa.from_numpy_dtype(values.dtype))
-            if null is not None and cells.null_count:
-                cells = cells.fill_null(null)
-            values[first : first + len(cells)] = to_numpy(cells)
-            first += len(cells)
-        return values
 
     def _cells(self, name: str, rows: RowNumbers, coded: bool = True) -> Iterator[pa.Array]:
         """A row group is read only as far as the last of its rows that is wanted."""
@@ -184,6 +172,13 @@ class StoreFile:
                     yield cells.take(np.asarray(own) - first)
                 if (first := first + len(batch)) > wanted[-1]:
                     break
+
+
+def _numbers(name: str, cells: pa.Array) -> Any:
+    kind, null = _NUMBERS[name]
+    if name != "timestamp":
+        cells = cells.cast(kind)
+    return to_numpy(cells if null is None else cells.fill_null(null)).astype(kind, copy=False)
 
 
 def _between(rows: RowNumbers, first: int, end: int) -> RowNumbers:

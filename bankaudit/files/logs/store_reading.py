@@ -124,10 +124,7 @@ def _with_roles(selection: Selection, roles: set[str]) -> Selection:
 
 def _outlined(keys: Selection, group: range) -> tuple[Rows, set[str]]:
     rows = keys.rows(group)
-    outline, blank = outline_of(rows, attempt_starts(rows)), rows.blank_roles()
-    del rows
-    pa.default_memory_pool().release_unused()
-    return outline, blank
+    return outline_of(rows, attempt_starts(rows)), rows.blank_roles()
 
 
 def _loaded(

@@ -64,16 +64,12 @@ def _table(rows: Rows, part: slice, statuses: bool) -> pa.Table:
         if isinstance(values, Coded):
             columns[role] = values.to_arrow()
         elif role == "outcome":
-            columns["response"] = _with_nulls(values, values >= OMITTED)
+            columns["response"] = pa.array(values, mask=values >= OMITTED if statuses else None)
             if statuses:
                 status = Coded(np.maximum(values - 1, 0), pa.array(STATUSES[1:]))
                 columns["status"] = status.to_arrow()
         elif role == "position":
-            columns[role] = _with_nulls(values, values == NO_POSITION)
+            columns[role] = pa.array(values, mask=values == NO_POSITION)
         else:
             columns[role] = pa.array(values, from_pandas=True)
     return pa.table(columns | {name: x[part].to_arrow() for name, x in rows.others.items()})
-
-
-def _with_nulls(values: Any, absent: Any) -> pa.Array:
-    return pa.array(values, mask=absent if absent.any() else None)

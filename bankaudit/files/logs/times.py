@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from bankaudit.errors import InputError
 from bankaudit.files.cells import plain_numbers, read_numbers
-from bankaudit.files.logs.columns import Coded, strides, to_numpy
+from bankaudit.files.logs.columns import Coded, to_numpy
 from bankaudit.files.logs.options import SECONDS_PER, LogOptions
 from bankaudit.files.logs.rows import Part, Rows
 from bankaudit.files.sources import Source
@@ -17,7 +17,6 @@ LONGEST_MEDIAN = 600.0
 """Seconds. A longer median is taken for milliseconds, unless the unit was stated."""
 _UNIT_CHANGE = 20
 """Files whose medians differ by this factor are not in one unit."""
-_LARGE_PRIME = 2_654_435_761
 _WITHOUT_TIMES = "or do without times by giving --column time="
 
 _SECONDS = r"(?P<s>\d+(?:[.,]\d+)?)"
@@ -32,8 +31,7 @@ def read_seconds(
 ) -> Bools:
     """Make `values` seconds and fill in those of `text`. Returns the labels that are no time."""
     factor, labels = SECONDS_PER[unit or "s"], text.labels
-    for part in strides(len(values) if factor != 1 else 0):
-        values[part] = values[part].astype(float) * factor
+    np.multiply(values, factor, out=values, dtype=float)
     numbers, unread = _numbers(labels, options.decimal, source.delimiter, source.name)
     with np.errstate(over="ignore"):
         numbers = numbers.astype(np.float32).astype(float) * factor  # as typed blocks are rounded
@@ -79,9 +77,7 @@ def drop_impossible(rows: Rows) -> None:
 
 def median_time(seconds: Floats) -> float | None:
     """Of a long log, from a sample. Even steps could fall on the same few items every time."""
-    drawn = (
-        np.arange(50_000) * _LARGE_PRIME % len(seconds) if len(seconds) > 50_000 else slice(None)
-    )
+    drawn = np.random.default_rng(0).choice(len(seconds), min(len(seconds), 50_000), replace=False)
     for sample in (seconds[drawn], seconds):
         if len(known := sample[~np.isnan(sample)]):
             return float(np.median(known))

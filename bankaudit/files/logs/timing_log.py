@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from bankaudit.errors import InputError
 from bankaudit.files.logs.attempts import attempt_starts, sitting
-from bankaudit.files.logs.columns import Coded, look_up, strides, to_numpy
+from bankaudit.files.logs.columns import Coded, strides, to_numpy
 from bankaudit.files.logs.duplicates import DUPLICATE
 from bankaudit.files.logs.options import LogOptions
 from bankaudit.files.logs.rows import Rows
@@ -60,7 +60,7 @@ def join_times(rows: Rows, starts: Ints, timing: Rows, options: LogOptions) -> N
 
 def _recoded(column: Coded, like: Coded) -> Ints:
     """The codes that `like` has for the same text, or -1."""
-    return look_up(to_numpy(pc.index_in(column.labels, like.labels).fill_null(-1)), column.codes)
+    return to_numpy(pc.index_in(column.labels, like.labels).fill_null(-1))[column.codes]
 
 
 def _matching_rows(rows: Rows, starts: Ints, timing: Rows) -> Ints:

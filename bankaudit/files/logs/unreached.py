@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bankaudit.files.logs.rows import NOT_REACHED, OMITTED, WRONG, Places, Rows
+from bankaudit.files.logs.rows import NOT_REACHED, OMITTED, WRONG, Rows
 from bankaudit.model.arrays import Bools, Ints
 from bankaudit.model.wording import count
 
@@ -14,7 +14,7 @@ from bankaudit.model.wording import count
 class Unreached:
     items: int
     attempts: int
-    places: Places
+    first_place: str
 
 
 def find_unreached(rows: Rows, starts: Ints, infer: bool) -> Unreached:
@@ -37,7 +37,7 @@ def find_unreached(rows: Rows, starts: Ints, infer: bool) -> Unreached:
     tail = tail[unmarked]
     if infer:
         rows["outcome"][tail] = NOT_REACHED
-    return Unreached(len(tail), len(np.unique(attempt[unmarked])), rows.places(tail, 3))
+    return Unreached(len(tail), len(np.unique(attempt[unmarked])), rows.where(tail[:1]))
 
 
 def unreached_notes(runs: list[Unreached], roles: Collection[str], infer: bool) -> list[str]:
@@ -48,11 +48,11 @@ def unreached_notes(runs: list[Unreached], roles: Collection[str], infer: bool) 
     found = f"{count(items, 'item')} at the end of {count(attempts, 'attempt')}"
     if infer:
         return [f"Marked as not reached: {found}, unanswered."]
+    first = next(run.first_place for run in runs if run.items)
     lacks = [y for x, y in (("option", "no answer"), ("time", "no time")) if x in roles]
     return [
         f"Probably not reached: {found}, scored 0 with {' and '.join(lacks)} "
-        f"({Places.joined(run.places for run in runs)}). They count as wrong; to leave them out, "
-        "give --infer-not-reached."
+        f"(the first in {first}). They count as wrong; to leave them out, give --infer-not-reached."
     ]
 
 
