@@ -24,7 +24,7 @@ def large(bench: Bench) -> None:
         show("pyarrow's bare read of the CSV", costs["bare"])
         show("`ingest`", costs["ours"])
         ratio = costs["ours"].seconds / costs["bare"].seconds
-        target("`large`: `ingest` over pyarrow's bare read", ratio, "at most", 5)
+        target("`large`: `ingest` over pyarrow's bare read", ratio, "at most", 2.5)
         target("`large`: MiB of `ingest`", costs["ours"].mib, "at most", 2048)
     for source, given in ("the store", store), ("the CSV", file):
         with bench.results.attempt(f"calibration of large from {source}"):
