@@ -13,6 +13,7 @@ from bankaudit.files.banks.options import BankOptions, OpenScaleError
 from bankaudit.files.banks.read import BankSource, read_bank
 from bankaudit.files.banks.write import Target, write_bank
 from bankaudit.files.outputs import check_file, write_table
+from bankaudit.files.spellings import respellings
 from bankaudit.linking.diff import Diff, diff_banks
 from bankaudit.linking.link import Link, link_banks
 from bankaudit.linking.settings import Settings
@@ -71,6 +72,7 @@ def link(
     symmetric: bool = False,
     bank_options: BankOptions | None = None,
     base_options: BankOptions | None = None,
+    similar_ids: str = "stop",
 ) -> Link:
     """Put `bank` on the scale of `base`, through the items they share.
 
@@ -87,6 +89,8 @@ def link(
             `equal` or `normal`.
         symmetric: Whether curves are compared on both scales.
         base_options: How to read `base`. `d` and `skip_unsupported` of `bank_options` serve both.
+        similar_ids: For ids that differ only in spelling, such as `01` and `1`: `stop`, `same`
+            (they take the base's spelling) or `different`.
 
     Returns:
         A `Link`, with `A`, `B`, `constants`, `common` and the linked `bank`.
@@ -100,7 +104,7 @@ def link(
         place = check_file(common_output)
         if output is not None and place == Path(output).expanduser().resolve():
             raise InputError("The linked bank and the common items need a file each.")
-    banks = _read_pair(bank, base, bank_options, base_options)
+    banks = _spelt_alike(*_read_pair(bank, base, bank_options, base_options), similar_ids)
     result = link_banks(*banks, settings)
     _credit(result, banks)
     result.summary["notes"] += write_bank(result.bank, target)
@@ -117,6 +121,7 @@ def diff(
     tolerance: float = 0.001,
     bank_options: BankOptions | None = None,
     base_options: BankOptions | None = None,
+    similar_ids: str = "stop",
 ) -> Diff:
     """What changed between two banks on one scale, whatever their layouts.
 
@@ -125,6 +130,7 @@ def diff(
         tolerance: Parameters that differ by no more than this are the same.
         bank_options: How to read `new`. Its `d` and `skip_unsupported` serve both.
         base_options: How to read `old`.
+        similar_ids: As in `link`. Under `same`, items keep the spelling of `old`.
 
     Returns:
         A `Diff`, with `items`, `changes` and `differs`.
@@ -134,7 +140,7 @@ def diff(
     spare_inputs([output], [old, new, bank_options, base_options])
     if output is not None:
         check_file(output)
-    banks = _read_pair(new, old, bank_options, base_options)[::-1]
+    banks = _spelt_alike(*_read_pair(new, old, bank_options, base_options), similar_ids)[::-1]
     result = diff_banks(*banks, tolerance)
     _credit(result, banks)
     if output is not None:
@@ -161,6 +167,14 @@ def _read_pair(
         except OpenScaleError:
             pass
     return read_bank(bank, options), second
+
+
+def _spelt_alike(bank: Bank, base: Bank, rule: str) -> tuple[Bank, Bank]:
+    if not (same := respellings(bank.items, "The bank", base.items, "its base", rule)):
+        return bank, base
+    listed = bank.source.get("all_items", bank.items)  # by which an anchor file is numbered
+    items, listed = (ids.map(lambda x: same.get(x, x)) for ids in (bank.items, listed))
+    return replace(bank, items=items, source=bank.source | {"all_items": listed}), base
 
 
 def _read_base(source: BankSource, options: BankOptions) -> Bank:

@@ -22,6 +22,7 @@ from bankaudit.files.banks.read import read_bank
 from bankaudit.files.checkpoints import Checkpoints
 from bankaudit.files.logs.options import LogOptions
 from bankaudit.files.logs.spread import open_log
+from bankaudit.files.spellings import respellings
 from bankaudit.linking.priors import inherited_prior
 from bankaudit.model.bank import Bank
 from bankaudit.model.population import Population
@@ -136,6 +137,11 @@ def calibrate(
     columns = [name for name in (group, *settings.covariates, weight) if name is not None]
     with running_on(scheduler, threads):
         responses = open_log(log, log_options, columns, fixed)
+        if pattern is not None:
+            known = [*responses.items, *(() if fixed is None else fixed.items)]
+            rule = LogOptions.of(log_options).similar_ids
+            same = respellings(pattern.index, "The loadings", known, "the log or anchors", rule)
+            pattern = pattern.rename(index=same)
         plan_with = partial(make_plan, settings=settings, loadings=pattern, start=first)
         # Freed items keep their banked times unless this log gives them new ones.
         timed = responses.has("seconds") and (times or settings.model == "lognormal")

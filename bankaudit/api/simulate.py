@@ -16,6 +16,7 @@ from bankaudit.files.banks.read import read_bank
 from bankaudit.files.banks.sheet import advising
 from bankaudit.files.fingerprints import fingerprint
 from bankaudit.files.outputs import check_file, write_table
+from bankaudit.files.spellings import respellings
 from bankaudit.model.bank import Bank
 from bankaudit.model.population import Population
 from bankaudit.model.responses import Responses
@@ -34,6 +35,7 @@ def simulate(
     design: DesignSource = None,
     attributes: Any = None,
     encoding: str | None = None,
+    similar_ids: str = "stop",
     output: str | PathLike[str] | None = None,
     save_log: str | PathLike[str] | None = None,
     bank_options: BankOptions | None = None,
@@ -55,6 +57,8 @@ def simulate(
         attributes: A table with `item` (or `ID`) and the columns that quotas and enemies name,
             if the bank does not have them.
         encoding: That of the attributes file, such as `cp1252`. By default, the bank's.
+        similar_ids: For ids of the attributes that differ from the bank's only in spelling, such
+            as `01` and `1`: `stop`, `same` or `different`.
         output: The run folder to write.
         save_log: A file for the simulated log of the recommended rule, or else the last.
         scheduler: A Dask scheduler's address, or a client, whose workers give the tests.
@@ -72,7 +76,7 @@ def simulate(
     saving.check(output, "simulate")
     if save_log is not None:
         check_file(save_log)
-    items = _read_items(bank, bank_options, attributes, encoding)
+    items = _read_items(bank, bank_options, attributes, encoding, similar_ids)
     with running_on(scheduler, threads):
         result = compare(items, plan, keep_log=save_log is not None)
     if isinstance(design, str | PathLike):
@@ -92,6 +96,7 @@ def simulate_log(
     design: DesignSource = None,
     attributes: Any = None,
     encoding: str | None = None,
+    similar_ids: str = "stop",
     bank_options: BankOptions | None = None,
     threads: int | None = None,
     scheduler: Any = None,
@@ -115,13 +120,15 @@ def simulate_log(
     if cohort is not None and not isinstance(cohort, Population):
         raise InputError("cohort must be a Population. Or give ability_mean and ability_sd.")
     chosen = parse_rule([BASELINE, *plan.rules][-1], plan)
-    items = _read_items(bank, bank_options, attributes, encoding)
+    items = _read_items(bank, bank_options, attributes, encoding, similar_ids)
     answering = None if actual is None else read_bank(actual, bank_options)
     with running_on(scheduler, threads):
         return simulated_log(Simulator(items, plan, [chosen], answering, cohort), chosen)
 
 
-def _read_items(given: Any, options: BankOptions | None, source: Any, encoding: str | None) -> Bank:
+def _read_items(
+    given: Any, options: BankOptions | None, source: Any, encoding: str | None, similar_ids: str
+) -> Bank:
     """The bank, with the columns of the attributes table `source`."""
     bank = read_bank(given, options)
     if source is None:
@@ -131,6 +138,7 @@ def _read_items(given: Any, options: BankOptions | None, source: Any, encoding: 
         sheet, items, others = read_by_item(source, "attributes", encoding)
     sheet, items = without_repeats(sheet, items, [])
     table, name = sheet.cells[others].set_axis(items), sheet.label
+    table = table.rename(index=respellings(items, name, bank.items, "the bank", similar_ids))
     notes = list(bank.source.get("notes", []))
     if (missing := bank.items.difference(table.index)).size == bank.n_items:
         raise InputError(f"{name} has none of the bank's items, such as {some(bank.items, 3)}.")

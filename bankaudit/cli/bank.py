@@ -9,6 +9,7 @@ import click
 from bankaudit.cli.bank_options import bank_options, prefixed_options
 from bankaudit.cli.terminal import NEEDS_ATTENTION, say, show_run, show_table
 from bankaudit.files.banks.options import WRITTEN_FORMATS
+from bankaudit.files.logs.options import CHOICES
 from bankaudit.linking.settings import METHODS, SCORING_PRIORS, WEIGHTS, Settings
 
 _MOST_SHOWN = 20
@@ -19,6 +20,12 @@ _to = click.option(
     help="Layout to write.  [default: bankaudit]",
 )
 _to_d = click.option("--to-d", default=1.0, metavar="D", help="D to write catr, irtq or bilog on.")
+_similar_ids = click.option(
+    "--similar-ids",
+    type=click.Choice(CHOICES["similar_ids"]),
+    default="stop",
+    help="Whether item ids such as 01 and 1, in the two banks, are one item.",
+)
 
 
 @click.group(context_settings={"show_default": True})
@@ -72,6 +79,7 @@ def convert(bank: Path, output: Path | None, **options: Any) -> None:
 @_to_d
 @bank_options
 @prefixed_options("base", "BASE")
+@_similar_ids
 def link(bank: Path, base: Path, **options: Any) -> None:
     """Put BANK on the scale of BASE, through the items they share."""
     from bankaudit.api import bank as api
@@ -91,6 +99,7 @@ def link(bank: Path, base: Path, **options: Any) -> None:
 @click.option("--fail-on-change", is_flag=True, help="Exit 3 if the banks differ.")
 @prefixed_options("bank", "NEW")
 @prefixed_options("base", "OLD")
+@_similar_ids
 def diff(old: Path, new: Path, fail_on_change: bool, **options: Any) -> None:
     """Show what changed from OLD to NEW."""
     from bankaudit.api import bank as api

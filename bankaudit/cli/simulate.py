@@ -11,6 +11,7 @@ import click
 from bankaudit.cli import computing
 from bankaudit.cli.bank_options import bank_options
 from bankaudit.cli.terminal import NEEDS_ATTENTION, say, show_run, show_table
+from bankaudit.files.logs.options import CHOICES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -87,6 +88,11 @@ def _setting(name: str, kind: Any, text: str, *alias: str, **more: Any) -> Calla
 @_setting("--enemy-set-column", str, "Column with the names of each item's sets of enemies.")
 @_setting("--attributes", _PATH, "Table of items with the columns for quotas and enemies.")
 @_setting("--encoding", str, "Of the attributes, such as cp1252.  [default: the bank's]")
+@_setting(
+    "--similar-ids",
+    click.Choice(CHOICES["similar_ids"]),
+    "Whether ids such as 01 and 1, in the bank and the attributes, are one item.  [default: stop]",
+)
 @_setting("--ability-mean", float, "Of the examinees.  [default: the bank's population]")
 @_setting("--ability-sd", float, "Of the examinees.")
 @_setting("--speed-sd", float, "Of the examinees, in log seconds.")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from bankaudit.errors import InputError
+from bankaudit.files.logs.options import CHOICES
 from bankaudit.model.wording import some
 
 
@@ -18,6 +19,8 @@ def respellings(
 ) -> dict[str, str]:
     """Id -> its spelling among `known`, under the rule of `LogOptions.similar_ids`. An input that
     has both spellings shows that they are two items."""
+    if rule not in (rules := CHOICES["similar_ids"]):
+        raise InputError(f"similar_ids must be one of {', '.join(rules)}, not {rule!r}.")
     ids, known = set(ids), set(known)
     rivals: dict[tuple[str, ...], list[str]] = {}
     for item in sorted(known - ids) if ids - known and rule != "different" else ():
