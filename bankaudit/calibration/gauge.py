@@ -26,7 +26,7 @@ class Gauge:
     """
 
     weighted: Floats
-    """The reference slopes, each times its item's information."""
+    """The reference slopes, each times its item's weight."""
     held: Floats
     """The anchors' share of the slopes' cross-products."""
     target: Floats

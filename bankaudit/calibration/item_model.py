@@ -8,7 +8,6 @@ from bankaudit.calibration.location_prior import LocationPrior
 from bankaudit.calibration.plan import Plan
 from bankaudit.calibration.priors import Prior, Stated, Weak, parse_prior
 from bankaudit.calibration.slope_prior import SlopePrior
-from bankaudit.calibration.widths import Widths
 from bankaudit.model.arrays import Floats
 
 
@@ -33,8 +32,8 @@ def item_layout(plan: Plan, parameters: Floats, prior: str) -> Layout:
 def item_priors(plan: Plan, layout: Layout, prior: str) -> list[Prior]:
     if prior == "learned":
         locations = LocationPrior(layout, plan.origin, plan.fixed)
-        slopes = SlopePrior(layout, plan.fixed, plan.counts[0])
-        return [*_on_pooled(plan, layout), locations, slopes, Widths(layout, locations, slopes)]
+        slopes = SlopePrior(layout, plan.fixed, plan.counts[0] > 0)
+        return [*_on_pooled(plan, layout), locations, slopes]
     # Where the likelihood alone may have no maximum, an unreported item is held by a prior.
     own = layout.own
     shaky = own & (~plan.estimable & (plan.constant | (own.sum(axis=1) > 1)))[:, None]

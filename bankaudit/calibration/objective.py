@@ -92,9 +92,7 @@ class Objective:
                 _, pull, precision = add_up(
                     p.terms(working) for p in self._penalties if p is not prior
                 )
-                evidence = Evidence(
-                    point.by_item + pull, information + precision, precision, audience
-                )
+                evidence = Evidence(point.by_item + pull, information + precision, audience)
                 prior.learn(working, evidence)
 
     def item_information(

@@ -29,23 +29,27 @@ class BlockMetric:
         self.layout, self.information = layout, information
         blocks = information + objective.prior_terms(vector)[2]
         self.own = positive_power(blocks * layout.own_pairs, -1, 1e-4) * layout.own_pairs
-        diagonal = layout.gather(np.abs(np.einsum("jkk->jk", blocks)))
-        self.shared = 1 / (diagonal[layout.n_own :] + 1e-4)
         rest = vector[layout.size :]
         self.cohort = np.linalg.inv(objective.cohorts.rough_information(rest))
         scale, people = objective.cohorts.scale, sample.weight.sum()
         stiffness = np.repeat([0.8 * people, 1.3 * people], layout.traits)
         wanted = np.repeat([scale.zero_mean, scale.unit_variance], layout.traits)
         moves = np.array([layout.to_vector(m) for m in layout.scale_moves(layout.working(vector))])
-        self.moves = (moves / np.sqrt(stiffness)[:, None])[wanted]
-        own_variance = layout.to_vector(np.einsum("jkk->jk", self.own))[: layout.n_own]
-        self.variance = np.concatenate([own_variance, self.shared, np.diag(self.cohort)])
-        self.variance[: layout.size] += (self.moves**2).sum(axis=0)
+        tied = [self._tied_move(slot, blocks) for slot in range(layout.n_own, layout.size)]
+        self.moves = np.vstack([(moves / np.sqrt(stiffness)[:, None])[wanted], *tied])
+        own_variance = layout.to_vector(np.einsum("jkk->jk", self.own))
+        self.variance = np.append(own_variance + (self.moves**2).sum(axis=0), np.diag(self.cohort))
+
+    def _tied_move(self, slot: int, blocks: Floats) -> Floats:
+        """A shared parameter's move by one standard error, with its items' own ones following."""
+        marks = 1.0 * (self.layout.slots == slot)
+        move = marks - np.einsum("jkm,jmn,jn->jk", self.own, blocks, marks, optimize=True)
+        stiffness = abs(np.einsum("jk,jkm,jm->", move, blocks, move)) + 1e-4
+        return self.layout.to_vector(move) / np.sqrt(stiffness)
 
     def __call__(self, gradient: Floats) -> Floats:
         layout = self.layout
         of_items = gradient[: layout.size]
         step = layout.to_vector(np.einsum("jkm,jm->jk", self.own, layout.to_table(of_items)))
-        step[layout.n_own :] = self.shared * of_items[layout.n_own :]
         step += (self.moves @ of_items) @ self.moves
         return np.concatenate([step, self.cohort @ gradient[layout.size :]])

@@ -14,7 +14,6 @@ from bankaudit.model.curves import logistic
 
 SLOPE_BOUND = 10.0
 INTERCEPT_BOUND = 35.0
-MOST_UPDATES = 10
 SETTLED = 0.02
 """A prior is learned once an update moves the items by less: root mean square, in SEs."""
 
@@ -27,8 +26,6 @@ class Evidence(NamedTuple):
 
     gradient: Floats
     information: Floats
-    precision: Floats
-    """The other priors' share of `information`."""
     audience: Floats
     """The sum over its takers of x x', where x is (abilities..., 1)."""
 

@@ -15,7 +15,6 @@ from bankaudit.calibration.gauge import NO_SIZE, Gauge, view
 from bankaudit.calibration.layout import Layout
 from bankaudit.calibration.preconditioner import positive_power
 from bankaudit.calibration.priors import (
-    MOST_UPDATES,
     SETTLED,
     Evidence,
     Prior,
@@ -29,12 +28,13 @@ from bankaudit.model.bank import parameter_names
 
 _DEGREES = 7.0  # tails heavy enough to let a miskeyed item's slope go negative
 _FEWEST_ITEMS = 10
-_KNEE = 0.5  # of the median slope
-_USUAL_SD = 0.35  # of slopes, on their bent scale
+_KNEE = 0.25  # of the median slope
+_USUAL_SD = 0.4  # of slopes, on their bent scale
 _PSEUDO_ITEMS = 3.0  # the weight of the usual spread in the learned one
-_PSEUDO_SHARE = 0.02
+_PSEUDO_SHARE = 0.04
 """More of that weight, per item. What a thin item says of the spread is lost in the error of its
 normal approximation, and that error does not average out over many such items."""
+_MOST_UPDATES = 10
 _GUESSING_LEVEL_SD = 2.5  # on the logit scale, over the root of the number of items
 _GUESSING_LEVEL_DOUBT = 0.5  # how much tests differ in it
 _FEWEST_FOR_REGRESSION = 100
@@ -55,10 +55,11 @@ class _Family:
     trust: Floats
     """A t is a normal whose precision differs by item: the factor, for rows and then anchors."""
     predictors: Floats
-    """What the mean is regressed on, for rows and then anchors."""
+    """What the slopes' mean is regressed on, for rows and then anchors. Data say too little of
+    guessing to give it a trend."""
     gauge: Gauge | None = None
-    knee: float = 1.0
-    """Slopes count as asinh(slope / knee): like their logarithm, but passing through 0."""
+    unit: float = 1.0
+    """The median slope."""
 
     @property
     def cells(self) -> tuple[Ints, ...]:
@@ -69,21 +70,34 @@ class _Family:
         return np.ix_(self.rows, self.columns, self.columns)
 
     @cached_property
-    def span(self) -> Floats:
-        """Orthonormal columns that span the predictors, weighted by the root of `trust`."""
-        return weighted_span(self.predictors, np.sqrt(self.trust))
+    def spans(self) -> tuple[Floats, Floats]:
+        """Orthonormal columns for the mean and for the trend, weighted by the root of `trust`."""
+        root = np.sqrt(self.trust)
+        centred = self.predictors - np.average(self.predictors, 0, self.trust)
+        return (root / np.linalg.norm(root))[:, None], weighted_span(centred, root)
+
+    def _off_spans(self, scaled: Floats) -> Floats:
+        (level, trend), slopes = self.spans, slice(self.n_slopes)
+        rest = scaled - level @ (level.T @ scaled)
+        rest[:, slopes] -= trend @ (trend.T @ scaled[:, slopes])
+        return rest
 
     def bent(self, values: Floats) -> tuple[Floats, Floats]:
         """Values on the scale where they follow the t distribution, and the derivative of that."""
-        bent, stretch, slopes = values.copy(), np.ones_like(values), values[:, : self.n_slopes]
-        bent[:, : self.n_slopes] = np.arcsinh(slopes / self.knee)
-        stretch[:, : self.n_slopes] = 1 / np.hypot(slopes, self.knee)
+        bent, stretch = values.copy(), np.ones_like(values)
+        bent[:, : self.n_slopes] /= self.unit
+        stretch[:, : self.n_slopes] = 1 / self.unit
+        if self.n_slopes == 1:
+            # Slopes are skewed. This is like their logarithm, but passes through 0. An item's
+            # several slopes are left as they are, since each may be a small share of the whole.
+            stretch[:, 0] /= np.hypot(bent[:, 0], _KNEE)
+            bent[:, 0] = np.arcsinh(bent[:, 0] / _KNEE)
         return bent, stretch
 
     def residuals(self, values: Floats) -> Floats:
         """Of these values and the anchors, from their regression on the predictors."""
         points, root = np.vstack([values, self.bent(self.known)[0]]), np.sqrt(self.trust)[:, None]
-        return points - self.span @ (self.span.T @ (root * points)) / root
+        return self._off_spans(root * points) / root
 
     def log_density(self, values: Floats) -> tuple[float, Floats]:
         """At the best mean for these values, whatever the slopes' common size and direction."""
@@ -91,21 +105,28 @@ class _Family:
         seen[:, :size], pull_back = view(self.gauge, values[:, :size])
         seen, stretch = self.bent(seen)
         error = self.residuals(seen)
-        pull = -self.trust[:, None] * (error @ np.linalg.inv(self.scatter))
-        value, pull = float((pull * error).sum()) / 2, pull[: len(values)] * stretch
+        root = np.sqrt(self.trust)[:, None]
+        pull = -root * (error @ np.linalg.inv(self.scatter))
+        value = float((pull * root * error).sum()) / 2
+        pull = (root * self._off_spans(pull))[: len(values)] * stretch
         pull[:, :size] = pull_back(pull[:, :size])
         return value, pull
 
-    def precision(self, values: Floats) -> Floats:
+    def precision(self, values: Floats, gradient: Floats) -> Floats:
         lever = self.bent(values)[1] * np.sqrt(self.trust[: len(values), None])
-        return lever[:, :, None] * np.linalg.inv(self.scatter) * lever[:, None]
+        blocks = lever[:, :, None] * np.linalg.inv(self.scatter) * lever[:, None]
+        if self.n_slopes == 1:
+            # The bend's own curvature. Far out in a tail it would turn the sum negative.
+            bend = gradient[:, 0] * values[:, 0] / (values[:, 0] ** 2 + (_KNEE * self.unit) ** 2)
+            blocks[:, 0, 0] += np.maximum(bend, -0.7 * blocks[:, 0, 0])
+        return blocks
 
     def gauged(self, working: Floats, weights: Floats) -> "_Family":
         """With these slopes as the reference. `weights` has an entry for every item."""
         slopes = working[:, self.columns[: self.n_slopes]]
         gauge = Gauge.at(slopes, self.n_slopes, weights, self.rows, self.anchors)
         size = np.median(np.abs(np.vstack([slopes[self.rows], slopes[self.anchors]])).max(axis=1))
-        return replace(self, gauge=gauge, knee=_KNEE * max(size, NO_SIZE))
+        return replace(self, gauge=gauge, unit=float(max(size, NO_SIZE)))
 
     def refit(
         self, modes: Floats, gradient: Floats, information: Floats, usual: Floats
@@ -137,9 +158,10 @@ class _Family:
 
 
 class SlopePrior(Prior):
-    def __init__(self, layout: Layout, anchors: Bools, counts: Ints) -> None:
+    def __init__(self, layout: Layout, anchors: Bools, answered: Bools) -> None:
         self.layout, self.updates, self.anchored = layout, 0, bool(anchors.any())
         self.families: list[_Family] = []
+        self.weights = 1.0 * answered  # the prior pulls on every item alike
         working, traits = layout.working(layout.start()), layout.traits
         own, present = (
             layout.own[:, : layout.width].copy(),
@@ -155,11 +177,14 @@ class SlopePrior(Prior):
             known = working[np.ix_(alike, columns)]
             if (size := len(rows) + len(known)) >= _FEWEST_ITEMS:
                 # Narrow at first, so that thin items cannot lead the fit astray meanwhile.
-                scatter, slopes = np.diag((self.sd[columns] / 2) ** 2), int(pattern[:traits].sum())
-                family = _Family(
-                    rows, columns, slopes, alike, known, scatter, np.ones(size), np.ones((size, 1))
+                scatter, slopes = (
+                    np.diag((0.75 * self.sd[columns]) ** 2),
+                    int(pattern[:traits].sum()),
                 )
-                self.families.append(family.gauged(working, 1.0 * counts))
+                family = _Family(
+                    rows, columns, slopes, alike, known, scatter, np.ones(size), np.zeros((size, 1))
+                )
+                self.families.append(family.gauged(working, self.weights))
                 weak[rows] = False
         self.weak = Weak(traits, weak)
         self.learning = bool(self.families)
@@ -171,7 +196,9 @@ class SlopePrior(Prior):
             count = len(family.rows)
             density, gradient[family.cells] = family.log_density(working[family.cells])
             value += density
-            precision[family.blocks] = family.precision(working[family.cells])
+            precision[family.blocks] = family.precision(
+                working[family.cells], gradient[family.cells]
+            )
             if family.columns[-1] > traits:
                 # Some tests say nothing of guessing, so its level keeps a prior of its own.
                 gap = (working[family.rows, -1].mean() - self.mean[-1]) / _GUESSING_LEVEL_SD
@@ -182,14 +209,16 @@ class SlopePrior(Prior):
     def slack(self, working: Floats) -> list[Floats]:
         tables = []
         for family in self.families:
-            shares = (np.sqrt(family.trust)[:, None] * family.span)[: len(family.rows)]
-            precision = np.linalg.inv(family.scatter)
+            precision, slopes = np.linalg.inv(family.scatter), slice(family.n_slopes)
+            of_trend = positive_power(precision[slopes, slopes], -0.5, 0) @ precision[slopes]
             if family.columns[-1] > self.layout.traits:
                 precision[-1, -1] *= 1 - min(0.5, 1 / (precision[-1, -1] * _GUESSING_LEVEL_SD**2))
-            stretch = family.bent(working[family.cells])[1]
-            for share, direction in product(shares.T, positive_power(precision, 0.5, 0)):
+            count, (level, trend) = len(family.rows), family.spans
+            lever = np.sqrt(family.trust[:count, None]) * family.bent(working[family.cells])[1]
+            of_level = positive_power(precision, 0.5, 0)
+            for share, direction in *product(level.T, of_level), *product(trend.T, of_trend):
                 tables.append(np.zeros_like(working))
-                tables[-1][family.cells] = np.outer(share, direction) * stretch
+                tables[-1][family.cells] = np.outer(share[:count], direction) * lever
         return tables
 
     def doubts(self, working: Floats) -> list[Floats]:
@@ -199,15 +228,8 @@ class SlopePrior(Prior):
                 table[family.rows, -1] = _GUESSING_LEVEL_DOUBT / _GUESSING_LEVEL_SD**2
         return [table] if table.any() else []
 
-    def knees(self, working: Floats) -> Floats:
-        """Of each slope that this prior bends; 0 elsewhere."""
-        table = np.zeros_like(working)
-        for family in self.families:
-            table[np.ix_(family.rows, family.columns[: family.n_slopes])] = family.knee
-        return table
-
     def learn(self, working: Floats, evidence: Evidence) -> None:
-        gradient, information, _, audience = evidence
+        gradient, information, audience = evidence
         before, traits = self.terms(working)[1], self.layout.traits
         # What is known of slopes and guessing once the intercept has taken its share.
         through = information[:, traits] / (information[:, traits, traits, None] + 1e-3)
@@ -218,16 +240,17 @@ class SlopePrior(Prior):
             values, own = working[family.cells], information[family.blocks]
             if not self.anchored and len(values) >= _FEWEST_FOR_REGRESSION:
                 family = replace(family, predictors=_predictors(audience[family.rows, -1]))
-            weights = np.einsum("jkk->jk", information)[:, family.columns[: family.n_slopes]]
-            family = family.gauged(working, weights.sum(axis=1) + 1e-6)
+            # How several slopes turn is best told by the items that are best measured.
+            sure = np.einsum("jkk->jk", information)[:, family.columns[: family.n_slopes]].sum(1)
+            family = family.gauged(working, sure + 1e-6 if family.n_slopes > 1 else self.weights)
             usual = np.diag(self.sd[family.columns] ** 2)
             family = self.families[place] = family.refit(values, gradient[family.cells], own, usual)
-            covs = _inverse(own + family.precision(values))
+            covs = _inverse(own + family.precision(values, 0 * values))
             force = (self.terms(working)[1] - before)[family.cells]
             movement += np.einsum("jk,jkm,jm->", force, covs, force)
         self.updates += 1
         size = sum(len(family.rows) * len(family.columns) for family in self.families)
-        self.learning = bool(self.updates < MOST_UPDATES and movement > size * SETTLED**2)
+        self.learning = bool(self.updates < _MOST_UPDATES and movement > size * SETTLED**2)
 
     def describe(self, working: Floats) -> dict[str, Any]:
         if not self.families:
@@ -238,7 +261,7 @@ class SlopePrior(Prior):
                 "items": len(family.rows),
                 "parameters": [names[k] for k in family.columns],
                 "mean": working[family.cells].mean(axis=0).tolist(),
-                "knee": float(family.knee),
+                "unit": family.unit,
                 "scatter": family.scatter.tolist(),
             }
             for family in self.families
@@ -253,7 +276,7 @@ def _predictors(audience: Floats) -> Floats:
     columns = np.clip(columns, *np.quantile(columns, [0.01, 0.99], axis=0))
     # What hardly varies, as on a fixed form, is noise that the items' own responses put there.
     varied = columns.std(axis=0) > 0.15
-    return np.column_stack([np.ones(len(columns)), columns[:, varied]])
+    return columns * varied
 
 
 def _inverse(matrices: Floats) -> Floats:

@@ -26,6 +26,10 @@ CASES = {
     "1pl": {"model": "1pl", "prior": "none"},
     "2pl": {"prior": "none"},
     "2pl, learned": {},
+    "rasch, learned": {"model": "rasch"},
+    "1pl, learned": {"model": "1pl"},
+    "2pl, learned, with thin items": {"thin": 6},
+    "2pl, learned, with anchors": {"anchors": true_items(24)[:3]},
     "3pl, plain": {"model": "3pl", "prior": "none"},
     "3pl, stated": {"model": "3pl", "prior": REFERENCE_PRIOR},
     "3pl, other priors": {"model": "3pl", "prior": "a=normal(1,1) b=normal(0,2) c=beta(5,17)"},
@@ -36,8 +40,8 @@ CASES = {
     "m2pl": {"model": "m2pl", "prior": "none", "covariates": ("age",)},
     "m2pl, learned": {"model": "m2pl"},
 }
-# The learned prior and the one on b leave a second-order term out of their curvature.
-EXACT = [name for name in CASES if "learned" not in name and "other" not in name]
+# The prior on b leaves a second-order term out of its curvature.
+EXACT = [name for name in CASES if "other" not in name]
 
 
 def fitted(responses, loadings=None, anchors=None, **options):
@@ -47,7 +51,7 @@ def fitted(responses, loadings=None, anchors=None, **options):
 
 
 def estimate_of(name):
-    options = CASES[name]
+    options = dict(CASES[name])
     items = true_items(24, guessing=0.2 if options.get("model") == "3pl" else 0.0)
     theta, loadings = abilities(700), None
     if options.get("model") == "m2pl":
@@ -56,6 +60,10 @@ def estimate_of(name):
         theta = abilities(700, cov=[[1, 0.4], [0.4, 1]])
         loadings = loadings_of(items).set_index("item").astype(bool)
     log = fixed_form(items, theta, share=0.7)
+    thin = log["item"].isin(items["item"][: options.pop("thin", 0)])
+    log = log[~thin | (log["person"] < 9)]
+    if "anchors" in options:
+        options["anchors"] = bankaudit.read_bank(options["anchors"])
     person = log["person"]
     log = log.assign(site=person % 3, age=theta[person, 0] + person % 5, w=1 + person % 2)
     return fitted(bankaudit.read_log(log), loadings, **options)[1]
@@ -83,7 +91,10 @@ def test_errors_are_those_of_the_numerical_hessian(name):
     hessian = slope_of(lambda x: estimate.objective.at(x).gradient, estimate.point.vector, 1e-4)
     errors = uncertainty(estimate, no_anchor_errors(estimate), exact=True)
     expected = np.sqrt(np.diag(np.linalg.inv(-hessian)))
-    np.testing.assert_allclose(np.sqrt(errors.variance), expected, rtol=0.015)
+    # The learned prior leaves small terms out of its curvature.
+    gap = np.abs(np.sqrt(errors.variance) / expected - 1)
+    assert np.median(gap) < 0.025
+    assert gap.max() < (0.08 if "learned" in name else 0.015)
 
 
 @pytest.mark.parametrize("model", ["1pl", "2pl"])

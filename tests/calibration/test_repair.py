@@ -16,6 +16,7 @@ from benchmarks.error_rates.designs import booklets, multistage, with_omits
 from benchmarks.error_rates.missingness import slope_ratio, with_hint
 from benchmarks.error_rates.scenarios import as_responses
 from tests.audit.planted import replication
+from tests.calibration.logs import workload
 from tests.reference import workloads
 
 
@@ -128,3 +129,50 @@ def test_without_positions_only_a_collapsed_fit_is_refused():
         result = fitted(replace(log, position=None, timestamp=None)).summary["ignorability"]
         assert result["verdict"] == ("not_ignorable" if refused else "untested")
         assert result.get("repaired", True) is not refused
+
+
+def renumbered(log):
+    place = np.arange(log.n_responses) - log.starts[:-1].repeat(log.lengths)
+    return replace(log, position=(place + 1).astype(np.int32))
+
+
+@pytest.mark.parametrize("lost_from", ["20% of items", "40% of items", "position 5 on"])
+def test_responses_lost_all_along_get_one_verdict_with_or_without_gaps(lost_from):
+    log, rng = workload("cat", persons=8000, items=160, length=25)[0], np.random.default_rng(1)
+    if lost_from == "position 5 on":
+        keep = (log.position < 5) | (rng.random(log.n_responses) > 0.3)
+    else:
+        keep = (rng.random(log.n_items) > int(lost_from[:2]) / 100)[log.item]
+    gapped, closed = fitted(log.keep_responses(keep)), fitted(renumbered(log.keep_responses(keep)))
+    assert not gapped.usable
+    assert not closed.usable
+    assert gapped.summary["ignorability"]["retest"] == closed.summary["ignorability"]["retest"]
+    assert "whole log" in closed.summary["ignorability"]["message"]
+    assert fitted(log).usable
+
+
+def test_gaps_left_by_items_that_did_not_steer_the_test_are_harmless():
+    log = replace(hinted(), position=hinted().position * 3 // 2)
+    fit = fitted(log)
+    assert fit.usable
+    assert slope_ratio(fit, replication().truth) == pytest.approx(1, abs=0.15)
+
+
+def test_the_retest_is_standard_normal_on_healthy_logs():
+    logs = (workload("cat", seed, persons=1500, items=60, length=15)[0] for seed in range(30))
+    retests = [fitted(log).summary["ignorability"]["retest"] for log in logs]
+    z = np.array([each["effect"] / each["se"] for each in retests])
+    assert abs(z.mean()) < 0.6
+    assert z.std() < 1.3
+
+
+def test_timestamps_give_the_order_where_there_are_no_positions():
+    frame = hinted().to_frame()
+    frame["timestamp"] = pd.Timestamp("2026-03-02") + pd.to_timedelta(frame.pop("position"), "min")
+    shuffled = frame.sample(frac=1, random_state=0)
+    fit = fitted(shuffled)
+    assert fit.summary["ignorability"]["repaired"]
+    assert slope_ratio(fit, replication().truth) == pytest.approx(1, abs=0.15)
+    audited = bankaudit.audit("missingness", shuffled).summary["ignorability"]
+    assert (audited["verdict"], audited["adaptive"]) == ("not_ignorable", True)
+    assert not fitted(shuffled.assign(timestamp=shuffled["timestamp"].dt.floor("D"))).usable
