@@ -116,9 +116,9 @@ def _choice(*names: str) -> click.Choice[str]:
 def command(log: tuple[Path, ...], output: Path, **options: Any) -> None:
     """Estimate item parameters from a log.
 
-    LOG is a store, or one or more log files. Exits 3 if the fit did not converge, if item
-    selection is not ignorable and the fit could not be corrected for it, or if most anchors have
-    drifted.
+    LOG is a store, or one or more log files. Exits 3 if the fit did not converge or failed its
+    self-check, if item selection is not ignorable and the fit could not be corrected for it, or if
+    most anchors have drifted.
     """
     from bankaudit.api.calibrate import calibrate
 

@@ -15,6 +15,7 @@ from bankaudit.model.population import Population
 
 LEAST_ITEMS = 3
 """With fewer, one item's change cannot be told from the opposite change in the rest."""
+_FEWEST_FOR_SLOPE = 20  # a thinner new item keeps the bank's median slope
 
 
 def with_bank_first(log: Log, bank: Bank) -> Log:
@@ -104,7 +105,7 @@ class Baseline:
 
     @cached_property
     def _new_slopes(self) -> Bools:
-        return ~self.banked & (self.n >= 20) & self.has_own_slopes
+        return ~self.banked & (self.n >= _FEWEST_FOR_SLOPE) & self.has_own_slopes
 
     def free(self, intercepts: Bools | bool = False, slopes: Bools | bool = False) -> Bools:
         """The mask that frees those parameters, and the answered items that are not banked."""
