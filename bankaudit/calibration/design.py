@@ -1,4 +1,4 @@
-"""Checks, before any fitting, that the data can determine the model."""
+"""Checks that the data can determine the model."""
 
 import os
 
@@ -7,11 +7,15 @@ import numpy as np
 from bankaudit.calibration.connections import check_connected
 from bankaudit.calibration.people import People
 from bankaudit.calibration.plan import Plan
+from bankaudit.calibration.populations import overall_population
 from bankaudit.engine.workers import thread_count
 from bankaudit.errors import DesignError, LimitError
 from bankaudit.model.arrays import Bools
+from bankaudit.model.cohort import Cohort
 from bankaudit.model.responses import Responses
 from bankaudit.model.wording import count, some
+
+_LEAST_UNEXPLAINED = 0.01
 
 
 def memory_needed(plan: Plan) -> float:
@@ -73,6 +77,18 @@ def check_design(plan: Plan, people: People) -> None:
     if plan.n_traits > 1:
         _check_pattern(plan, seen_anchors)
     check_connected(plan, people, ~plan.constant | plan.fixed, plan.estimable, seen_anchors)
+
+
+def check_covariates(plan: Plan, people: People, cohort: Cohort) -> None:
+    """As a fit goes on. Only a test's own score foretells its answers so well."""
+    total = overall_population(cohort, people).cov
+    if (np.einsum("gkk->gk", cohort.covs).max(axis=0) < _LEAST_UNEXPLAINED * np.diag(total)).any():
+        raise DesignError(
+            f"Over {1 - _LEAST_UNEXPLAINED:.0%} of the variance of ability follows from "
+            f"{some(plan.settings.covariates)}. A covariate that was computed from this test's own "
+            "answers does that, and it would bias the slopes. Use only columns that were known "
+            "before the test began."
+        )
 
 
 def _check_pattern(plan: Plan, anchors: Bools) -> None:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bankaudit.calibration.climber import Climber
 from bankaudit.calibration.cohorts import ANCHORED, CohortModel, NormalCohorts, Scale
+from bankaudit.calibration.design import check_covariates
 from bankaudit.calibration.histogram import HistogramCohort
 from bankaudit.calibration.item_model import item_layout, item_priors
 from bankaudit.calibration.layout import Layout
@@ -80,6 +82,8 @@ class Fitter:
     def _objective(self, layout: Layout, cohorts: CohortModel, priors: list[Prior]) -> Objective:
         objective = Objective(self.sample, layout, cohorts, priors, self.plan.origin)
         objective.on_pass = self.on_pass
+        if self.plan.settings.covariates:
+            objective.on_round = partial(check_covariates, self.plan, self.people)
         return objective
 
     def estimate(self, start: Start) -> Estimate:

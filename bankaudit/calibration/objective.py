@@ -33,6 +33,7 @@ class Objective:
         self.correction = np.zeros(layout.size + len(cohorts.start))
         """Added to the gradient: what a finer integration rule would add."""
         self.on_pass: Callable[[int], None] = lambda _: None
+        self.on_round: Callable[[Cohort], None] = lambda _: None
 
     def start(self) -> Floats:
         return np.concatenate([self.layout.start(), self.cohorts.start])

@@ -61,6 +61,7 @@ def maximise(
         steps = _STEPS_PER_ROUND * (5 if shaped and not learning else 1)
         arrived = climber.climb(metric, min(steps, most - before), goal)
         point, distance = climber.point, climber.distance
+        objective.on_round(objective.unpack(point.vector)[1])
         if climber.iterations >= most and (learning or not arrived):
             return Estimate(objective, point, metric, distance, False, climber.iterations)
         # Adaptive nodes stay put once the fit is this near: moving them would only add noise.

@@ -112,6 +112,14 @@ def test_the_advice_for_a_small_group_does_no_harm():
     assert ((advised["a"] - plain["a"]).abs() < 0.2 * plain["se_a"]).all()
 
 
+def test_the_tests_own_score_is_refused_as_a_covariate():
+    items = true_items(20)
+    log = fixed_form(items, abilities(800))
+    log["total"] = log.groupby("person")["response"].transform("sum")
+    with pytest.raises(bankaudit.DesignError, match="known before the test"):
+        bankaudit.calibrate(log, covariates="total")
+
+
 def test_a_slice_of_the_sweep():
     trials = pd.DataFrame(run_trial(draw_design(seed, 15_000)) for seed in range(1, 25))
     assert {title: list(x["seed"]) for title, x in shortfalls(trials).items() if len(x)} == {}
