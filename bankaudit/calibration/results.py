@@ -56,11 +56,14 @@ def fitted_bank(plan: Plan, people: People, estimate: Estimate, errors: Uncertai
     pairs = layout.own_pairs.copy()
     pairs[:, plan.n_traits + 1 :], pairs[:, :, plan.n_traits + 1 :] = False, False
     information = estimate.metric.information if errors is None else errors.information
-    from_data = replace(
-        bank, covariance=padded(positive_power(information * pairs, -1, 1e-9) * pairs)
+    alone = positive_power(information * pairs, -1, 1e-9) * pairs
+    from_data = replace(bank, covariance=padded(alone))
+    # A Newton step on the item's own likelihood takes the prior back out.
+    own_slopes = (
+        bank.slopes + np.einsum("jkm,jm->jk", alone, estimate.point.by_item)[:, : plan.n_traits]
     )
     moving = layout.to_table(estimate.distance).max(axis=1) > TOLERANCE
-    statuses = item_statuses(plan, bank, from_data, moving & (not estimate.converged))
+    statuses = item_statuses(plan, bank, from_data, own_slopes, moving & (not estimate.converged))
     return replace(bank, extras=statuses)
 
 

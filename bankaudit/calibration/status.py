@@ -32,8 +32,11 @@ class Statuses:
         return pd.DataFrame({"status": self.status, "n": self.n, "reason": self.reason})
 
 
-def item_statuses(plan: Plan, bank: Bank, from_data: Bank, moving: Bools) -> pd.DataFrame:
-    """`from_data` is `bank` with the errors that the data alone would leave, without any prior."""
+def item_statuses(
+    plan: Plan, bank: Bank, from_data: Bank, own_slopes: Floats, moving: Bools
+) -> pd.DataFrame:
+    """`from_data` is `bank` with the errors that the data alone would leave, without any prior,
+    and `own_slopes` are the slopes that they would give."""
     (n, right), fewest = plan.counts, plan.settings.min_responses
     statuses = Statuses(n)
     statuses.mark("anchor", plan.fixed, "Held at the bank's values.")
@@ -43,7 +46,10 @@ def item_statuses(plan: Plan, bank: Bank, from_data: Bank, moving: Bools) -> pd.
     statuses.mark("not_converged", moving, "Its estimates were still moving when the fit stopped.")
     reason = "Its {responses} are too few to give it a slope, so it has a typical one."
     statuses.mark("weak", plan.pooled, reason)
-    backward = bank.slopes.sum(axis=1) < 0
+    slope_error, location_error = from_data.standard_errors()
+    # The prior can hold a thin miskeyed item just above 0, far below the rest.
+    total, falling = bank.slopes.sum(axis=1), own_slopes.sum(axis=1) < -1.5 * slope_error
+    backward = (total < 0) | falling & (total < np.nanmedian(total) / 2)
     if bank.n_traits > 1 and bank.covariance is not None:
         errors = np.sqrt(np.einsum("jkk->jk", bank.covariance)[:, : bank.n_traits])
         backward |= (bank.slopes < -4 * errors).any(axis=1)
@@ -52,7 +58,6 @@ def item_statuses(plan: Plan, bank: Bank, from_data: Bank, moving: Bools) -> pd.
     unbounded = np.abs(bank.slopes).max(axis=1) > 0.95 * SLOPE_BOUND
     unbounded |= np.abs(bank.intercept + bank.slopes @ plan.origin) > 0.95 * INTERCEPT_BOUND
     statuses.mark("weak", unbounded, "Its {responses} set no upper limit to the slope.")
-    slope_error, location_error = from_data.standard_errors()
     unit = 1.0 if bank.population is None or bank.model == "rasch" else bank.population.sd.mean()
     names = ("slope", "difficulty") if bank.n_traits == 1 else ("MDISC", "MDIFF")
     for name, error, limit in zip(

@@ -58,6 +58,17 @@ def test_a_few_people_with_items_of_their_own_stay_in_place(people, own_items, o
     assert found.mean() == pytest.approx(theta.mean(), abs=0.45)
 
 
+def test_the_prior_does_not_hide_a_wrong_key_among_few_people():
+    statuses = []
+    for seed in range(6):
+        log = fixed_form(true_items(40, seed), abilities(40, seed), seed)
+        log["response"] ^= log["item"].isin(["q03", "q17"])
+        statuses.append(bankaudit.calibrate(log).items["status"] == "negative_slope")
+    found = np.array(statuses)
+    assert found[:, [3, 17]].sum() >= 11
+    assert found.sum() - found[:, [3, 17]].sum() <= 1
+
+
 def test_a_thin_bank_keeps_its_guessing():
     items = true_items(400, guessing=0.2)
     fit = bankaudit.calibrate(fixed_form(items, abilities(2500), share=0.04), model="3pl")
