@@ -34,7 +34,9 @@ _PSEUDO_ITEMS = 3.0  # the weight of the usual spread in the learned one
 _PSEUDO_SHARE = 0.04
 """More of that weight, per item. What a thin item says of the spread is lost in the error of its
 normal approximation, and that error does not average out over many such items."""
-_MOST_UPDATES = 10
+_MOST_UPDATES = 3
+"""Enough wherever the data tell the spread. Where they do not, as in a thin and hard 3PL bank,
+further updates feed on each other: a narrower spread raises the slopes, which narrows it again."""
 _GUESSING_LEVEL_SD = 2.5  # on the logit scale, over the root of the number of items
 _GUESSING_LEVEL_DOUBT = 0.5  # how much tests differ in it
 _FEWEST_FOR_REGRESSION = 100
