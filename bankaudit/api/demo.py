@@ -25,7 +25,7 @@ from bankaudit.model.wording import some
 Narrator = Callable[[str, list[str]], None]
 """Is told of each finished step: the command that would repeat it, and its verdict."""
 
-_LIMITS = {"examinees": 5000, "max_exposure": 0.3, "max_precision_loss": 0.15}
+_LIMITS = {"examinees": 12000, "max_exposure": 0.3, "max_precision_loss": 0.15}
 _SEARCH = {"rules": ["mi", "mit-s"], "search": True, **_LIMITS}
 _SEARCH_OPTIONS = "--rule mi --rule mit-s --search " + " ".join(
     f"--{name.replace('_', '-')} {value}" for name, value in _LIMITS.items()

@@ -123,7 +123,8 @@ def command(bank: Path, output: Path | None, **given: Any) -> None:
     """
     from bankaudit.api.simulate import simulate
 
-    result = simulate(bank, output=output, **{k: v for k, v in given.items() if v != ()})
+    stated = {name: value for name, value in given.items() if value not in (None, ())}
+    result = simulate(bank, output=output, **stated)
     _show_rules(result.rules)
     show_run(result, output)
     if not result.passed:

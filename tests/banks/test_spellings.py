@@ -47,6 +47,8 @@ def test_attributes_stop_until_told(tmp_path):
     table.to_csv(path := tmp_path / "attributes.csv", index=False)
     small = ("--rule", "mi", "--length", 2, "--examinees", 100, "--similar-ids", "same")
     assert run("simulate", "--bank", bank, "--attributes", path, *small).exit_code == 0
+    table.assign(item=BASE.items).to_csv(path, index=False)
+    assert run("simulate", "--bank", bank, "--attributes", path, *small[:-2]).exit_code == 0
 
 
 def test_loadings_stop_until_told():
